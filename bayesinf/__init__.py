@@ -1,0 +1,101 @@
+"""Bayesian intervals, limits and odds for experimental physics."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bayesinf.errors import BayesinfError, ConvergenceError, ImproperError, SpecError
+from bayesinf.spec.distributions.continuous import (
+    Beta,
+    Cauchy,
+    Exponential,
+    Gamma,
+    LogNormal,
+    Normal,
+    Sideband,
+    StudentT,
+)
+from bayesinf.spec.distributions.flat import Flat, LogUniform, PowerLaw, Uniform
+from bayesinf.spec.distributions.vectors import Dirichlet, MultivariateNormal
+from bayesinf.spec.error_models import Asymmetric, AtLeast, Covariance, ErrorOnError, Outliers
+from bayesinf.spec.expression import Expression
+from bayesinf.spec.model import Model, average
+from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.observations.counting import Categories, Counts, Trials
+from bayesinf.spec.observations.measurements import Measurements
+from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.shaping import take
+from bayesinf.spec.systematics import Normalisation, Offset
+
+if TYPE_CHECKING:
+    from bayesinf.compiler.density import log_density
+    from bayesinf.compiler.pymc_model import to_pymc
+    from bayesinf.results.fit import Fit, fit
+    from bayesinf.results.marginal import Marginal
+    from bayesinf.results.odds import Odds, odds
+
+__version__ = "0.1.0"
+
+# The sampler and its libraries take seconds to import, so they wait until they are used.
+_LAZY = {
+    "compiler.density": ["log_density"],
+    "compiler.pymc_model": ["to_pymc"],
+    "results.fit": ["Fit", "fit"],
+    "results.marginal": ["Marginal"],
+    "results.odds": ["Odds", "odds"],
+}
+
+__all__ = [
+    "Asymmetric",
+    "AtLeast",
+    "BayesinfError",
+    "Beta",
+    "Categories",
+    "Cauchy",
+    "ConvergenceError",
+    "Counts",
+    "Covariance",
+    "Dirichlet",
+    "ErrorOnError",
+    "Exponential",
+    "Expression",
+    "Fit",
+    "Flat",
+    "Gamma",
+    "ImproperError",
+    "Likelihood",
+    "LogNormal",
+    "LogUniform",
+    "Marginal",
+    "Measurements",
+    "Model",
+    "MultivariateNormal",
+    "Normal",
+    "Normalisation",
+    "Odds",
+    "Offset",
+    "Outliers",
+    "Parameter",
+    "PowerLaw",
+    "Sideband",
+    "SpecError",
+    "StudentT",
+    "Trials",
+    "Uniform",
+    "average",
+    "fit",
+    "log_density",
+    "odds",
+    "take",
+    "to_pymc",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

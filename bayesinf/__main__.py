@@ -1,0 +1,3 @@
+from bayesinf.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,91 @@
+"""The command line: `bayesinf run FILE`."""
+
+import argparse
+import contextlib
+import json
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import bayesinf as bi
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="bayesinf", description=bi.__doc__)
+    parser.add_argument("--version", action="version", version=f"bayesinf {bi.__version__}")
+    run = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+        "run",
+        help="fit the model in a file",
+        description="Fit the `model` that a Python file defines. If it defines `null` too, "
+        "give the odds of the one against the other.",
+    )
+    run.add_argument("file", type=Path, metavar="FILE")
+    run.add_argument("--seed", type=int, help="the same seed gives the same numbers")
+    run.add_argument("--json", action="store_true", help="print the results as JSON")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        _run(options)
+    except bi.BayesinfError as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(options.file)]
+        place = f"{options.file}, line {lines[-1]}" if lines else options.file
+        print(f"bayesinf: {place}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("bayesinf: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(options: argparse.Namespace) -> None:
+    # What the user's file prints must not spoil the JSON.
+    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
+        model, null = _read(options.file)
+    fit = bi.fit(model, seed=options.seed)
+    odds = None if null is None else bi.odds(fit, null)
+    if options.json:
+        print(json.dumps(_record(fit, odds), indent=2, allow_nan=False))
+    else:
+        print(fit)
+        if odds is not None:
+            print(odds)
+
+
+def _read(path: Path) -> tuple[bi.Model, bi.Model | None]:
+    if not path.is_file():
+        raise bi.SpecError("there is no such file")
+    sys.path.insert(0, str(path.resolve().parent))
+    defined = runpy.run_path(str(path), run_name="spec")
+    model, null = defined.get("model"), defined.get("null")
+    if not isinstance(model, bi.Model):
+        found = "none" if model is None else f"a {type(model).__name__}"
+        raise bi.SpecError(f"the file must define `model = bi.Model(...)`, and defines {found}")
+    if not isinstance(null, bi.Model | None):
+        raise bi.SpecError(f"`null` must be a bi.Model, not a {type(null).__name__}")
+    return model, null
+
+
+def _number(estimate: Any) -> dict[str, float]:
+    return {"value": float(estimate), "mc_error": estimate.mc_error}
+
+
+def _record(fit: Any, odds: Any) -> dict[str, Any]:
+    parameters = {
+        name: {key: value if isfinite(value) else None for key, value in row.items()}
+        for name, row in fit.summary().to_dict("index").items()
+    }
+    record = {"version": bi.__version__, "seed": fit.seed, "parameters": parameters}
+    record |= {"notes": list(fit.walls), "log_evidence": None, "odds_db": None}
+    with contextlib.suppress(bi.ImproperError, bi.ConvergenceError):
+        record["log_evidence"] = _number(fit.evidence().log)
+    if odds is not None:
+        record["odds_db"] = _number(odds.db)
+    return record

@@ -1,0 +1,129 @@
+"""Compiled C functions, kept in the process and on disk.
+
+A file is named by everything that its machine code depends on, begins with the hash of its
+contents, and appears by an atomic rename. So a file is either right or ignored, and a folder
+that cannot be written only costs time.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+_LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
+_SOURCES = (
+    "spec/operations.py",
+    "compiler/lowering.py",
+    "compiler/kernel.py",
+    "compiler/cache.py",
+    "inference/driver.py",
+)
+_MOST_FILES = 2000
+
+_lock = threading.RLock()
+_loaded: dict[str, "Native"] = {}
+
+
+@dataclass(frozen=True)
+class Native:
+    """A C function. `owner` keeps its machine code alive."""
+
+    address: int
+    owner: Any
+
+
+def directory() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("BAYESINF_CACHE") or user_cache_path("bayesinf"))
+
+
+def native(structure: str, build: Callable[[], tuple[Any, Any]]) -> Native:
+    """The function with this structure. If need be, `build` gives it and its numba signature."""
+    with _lock:
+        if structure not in _loaded:
+            name = hashlib.sha256(f"{_environment()}{structure}".encode()).hexdigest()
+            path = directory() / f"{name}.kernel"
+            _loaded[structure] = _read(path) or _compile(path, build)
+        return _loaded[structure]
+
+
+@cache
+def _environment() -> str:
+    from llvmlite import binding
+
+    package = Path(__file__).parent.parent
+    sources = hashlib.sha256(b"".join((package / name).read_bytes() for name in _SOURCES))
+    processor = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()
+    options = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    versions = [version(name) for name in _LIBRARIES]
+    return repr((sys.version, versions, sources.digest(), processor, options))
+
+
+def _seal(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _read(path: Path) -> Native | None:
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    return _link(*pickle.loads(content[32:])) if content[:32] == _seal(path, content[32:]) else None
+
+
+def _link(code: Any, symbol: str, environments: Any) -> Native:
+    from numba.core.codegen import JITCPUCodegen
+    from numba.core.registry import cpu_target
+    from numba.core.runtime import rtsys
+
+    rtsys.initialize(cpu_target.target_context)
+    # An engine of its own: numba numbers its symbols afresh in each process, so code from two
+    # processes could otherwise be linked to each other's functions.
+    engine = JITCPUCodegen("bayesinf")
+    library = engine.unserialize_library(code)
+    address = library.get_pointer_to_function(symbol)
+    for environment in environments:
+        engine.set_env(environment.env_name, environment)
+    return Native(address, (engine, library, environments))
+
+
+def _compile(path: Path, build: Callable[[], tuple[Any, Any]]) -> Native:
+    from numba.core import serialize
+    from numba.core.ccallback import CFunc
+    from numba.core.compiler_lock import global_compiler_lock
+
+    function, signature = build()
+    options = {"error_model": "numpy"}
+    with global_compiler_lock:
+        compiler = CFunc(function, (signature.args, signature.return_type), {}, options)
+        result = compiler._compile_uncached()
+        symbol = result.fndesc.llvm_cfunc_wrapper_name
+        address = result.library.get_pointer_to_function(symbol)
+    if not result.library.has_dynamic_globals:
+        code = result.library.serialize_using_object_code()
+        # A folder that is read-only or full, or code that holds a Python object, is not cached.
+        with suppress(OSError, pickle.PicklingError):
+            _write(path, serialize.dumps((code, symbol, result._find_referenced_environments())))
+    return Native(address, result)
+
+
+def _write(path: Path, payload: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as file:
+        file.write(_seal(path, payload) + payload)
+        file.close()
+        os.replace(file.name, path)
+    files = list(path.parent.glob("*.kernel"))
+    if len(files) > _MOST_FILES:
+        for old in sorted(files, key=os.path.getatime)[: _MOST_FILES // 4]:
+            old.unlink()

@@ -1,0 +1,162 @@
+"""A log density and its gradient as one C function, whose numbers are inputs.
+
+    status = kernel(x, gradient, log_density, table)
+
+The table holds the length of x, and then the address and the lengths of each input.
+"""
+
+import ast
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from bayesinf.compiler.cache import native
+from bayesinf.compiler.lowering import Program, Step, lower
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.expression import Expression
+
+#: The most operations that a model may have once alike terms are merged.
+MOST_STEPS = 4000
+
+_operations: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Compiled code, with the numbers of one model."""
+
+    address: int
+    table: Array
+    program: Program
+
+    @classmethod
+    def of(cls, density: Expression, size: int) -> "Kernel":
+        program = Program.of(density)
+        if len(program.steps) > MOST_STEPS:
+            raise SpecError(
+                f"the model has {len(program.steps)} distinct operations, and {MOST_STEPS} is the "
+                "most that compile in reasonable time; replace Python loops by arrays"
+            )
+        table = [size]
+        for value in program.numbers:
+            table += [value.ctypes.data, *value.shape]
+        code = native(repr(program.steps), lambda: _build(program.steps))
+        return cls(code.address, np.array(table, np.int64), program)
+
+
+def _build(steps: Sequence[Step]) -> tuple[Any, Any]:
+    import numba
+    import pytensor
+    import pytensor.tensor as pt
+
+    with (
+        TemporaryDirectory() as sources,
+        pytensor.config.change_flags(
+            generated_src_dir=sources,
+            # Reordered arithmetic would undo the care taken over large cancellations.
+            numba__fastmath=False,
+            numba__cache=False,
+            floatX="float64",
+            cxx="",
+        ),
+        _reusing_operations(),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        x = pt.dvector()
+        inputs = [
+            pt.tensor(
+                dtype="int64" if step.static[0] else "float64",
+                shape=[1 if one else None for one in step.broadcasts],
+            )
+            for step in steps
+            if step.op == "constant"
+        ]
+        density = _walls_for_checks(lower(steps, {"": x}, inputs))
+        gradient = pytensor.grad(density, x, disconnected_inputs="ignore")
+        # Lengths were checked when the expression was built.
+        mode = pytensor.compile.get_mode("NUMBA").including("local_remove_all_assert")
+        function = pytensor.function(
+            [x, *inputs], [density, gradient], mode=mode, on_unused_input="ignore"
+        )
+    floats, integers = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
+    return _entry(function.vm.jit_fn.py_func, inputs), numba.int64(floats, floats, floats, integers)
+
+
+def _walls_for_checks(density: Any) -> Any:
+    """PyMC's densities raise for an invalid argument, where we want zero density."""
+    from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
+    from pytensor.graph import FunctionGraph
+    from pytensor.graph.rewriting.basic import in2out
+
+    graph = FunctionGraph(outputs=[density], clone=False)
+    if any(isinstance(node.op, CheckParameterValue) for node in graph.apply_nodes):
+        in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
+    return graph.outputs[0]
+
+
+@contextmanager
+def _reusing_operations() -> Iterator[None]:
+    """Compile each kind of operation once a process, where PyTensor would do so for each use."""
+    from pytensor.link.numba.dispatch import basic
+
+    def reuse(op: Any, node: Any = None, **options: Any) -> tuple[Any, str | None]:
+        function, key = basic.numba_funcify_and_cache_key(op, node=node, **options)
+        if key is None or node is None:
+            return function, key
+        key += str([variable.type for variable in (*node.inputs, *node.outputs)])
+        return _operations.setdefault(key, function), key
+
+    original, basic.numba_funcify_ensure_cache = basic.numba_funcify_ensure_cache, reuse
+    try:
+        yield
+    finally:
+        basic.numba_funcify_ensure_cache = original
+
+
+def as_pointer() -> Any:
+    """A numba function that turns an address into a pointer."""
+    from numba import types
+    from numba.extending import intrinsic
+
+    def typer(context: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+        return types.voidptr(address), generate
+
+    return intrinsic(typer)
+
+
+def _entry(graph: Any, inputs: Sequence[Any]) -> Callable[..., int]:
+    """PyTensor's generated function, with its arguments read from the table.
+
+    A wrapper around it would have LLVM optimise the whole graph a second time. The source holds
+    only counts and types, never a user's text.
+    """
+    from numba import carray
+
+    arrays, at = ["carray(_x, (_table[0],))"], 1
+    for tensor in inputs:
+        shape = "".join(f"_table[{at + 1 + axis}], " for axis in range(tensor.ndim))
+        arrays.append(f"carray(_pointer(_table[{at}]), ({shape}), _np.{tensor.dtype})")
+        at += 1 + tensor.ndim
+    definition: Any = ast.parse(graph.__source__).body[0]
+    *body, last = definition.body
+    lines = [
+        *(f"{a.arg} = {array}" for a, array in zip(definition.args.args, arrays, strict=True)),
+        *map(ast.unparse, body),
+        f"_value, _slope = {ast.unparse(last.value)}",
+        "_log_density[0] = _value[()]",
+        "for _i in range(_table[0]): _gradient[_i] = _slope[_i]",
+        "return 1",
+    ]
+    scope = graph.__globals__ | {"_np": np, "carray": carray, "_pointer": as_pointer()}
+    scope["__name__"] = __name__
+    exec("\n    ".join(["def kernel(_x, _gradient, _log_density, _table):", *lines]), scope)
+    return scope["kernel"]

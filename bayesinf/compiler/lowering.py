@@ -1,0 +1,89 @@
+"""From an expression to a PyTensor graph, by way of a program that holds no numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.graph import walk
+from bayesinf.spec.operations import OPERATIONS, resolve
+
+# numba builds one function for each operation, and is slow or fails with very many arguments.
+_MOST_ARGUMENTS = 24
+
+
+class Step(NamedTuple):
+    op: str
+    children: tuple[int, ...]
+    static: tuple[Any, ...]
+    broadcasts: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Program:
+    """An expression, split into its structure and its numbers.
+
+    Attributes:
+        steps: The nodes, children first. They give ranks and the axes of length 1, but no other
+            lengths, names or numbers, so equal steps can share compiled code.
+        numbers: The value of each "constant" step, in order.
+        work: How many numbers one evaluation computes, as a measure of its cost.
+    """
+
+    steps: tuple[Step, ...]
+    numbers: tuple[Array, ...]
+    work: int
+
+    @classmethod
+    def of(cls, root: Expression) -> "Program":
+        steps: list[Step] = []
+        numbers: list[Array] = []
+        place: dict[bytes, int] = {}
+
+        def emit(node: Expression, children: Sequence[int] = ()) -> int:
+            if isinstance(node, Constant):
+                numbers.append(node.value)
+            broadcasts = tuple(length == 1 for length in node.shape)
+            steps.append(Step(node.op, tuple(children), node.static, broadcasts))
+            return len(steps) - 1
+
+        work = 0
+        for node in walk(root):
+            # Each use of a constant is its own input: two that are equal today may not be later.
+            if node is root or not isinstance(node, Constant):
+                children = [
+                    place[c.digest] if c.digest in place else emit(c) for c in node.children
+                ]
+                place[node.digest] = emit(node, children)
+                work += node.children[0].size // 8 if node.op == "matvec" else node.size
+        return cls(tuple(steps), tuple(numbers), work)
+
+
+def lower(steps: Sequence[Step], named: dict[str, Any], numbers: Sequence[Any]) -> Any:
+    """The PyTensor graph of the steps, with these tensors for their placeholders and constants."""
+    import pytensor.tensor as pt
+
+    supply = iter(numbers)
+    tensors: list[Any] = []
+    for step in steps:
+        children = [tensors[i] for i in step.children]
+        if step.op == "constant":
+            tensor = next(supply)
+        elif step.op in ("placeholder", "parameter"):
+            tensor = named[step.static[0]]
+        else:
+            while len(children) > _MOST_ARGUMENTS:
+                children[:_MOST_ARGUMENTS] = [_call(pt, step, children[:_MOST_ARGUMENTS])]
+            tensor = _call(pt, step, children)
+        lost = [i for i, one in enumerate(step.broadcasts) if one and tensor.type.shape[i] != 1]
+        tensors.append(pt.specify_broadcastable(tensor, *lost) if lost else tensor)
+    return tensors[-1]
+
+
+def _call(pt: Any, step: Step, children: list[Any]) -> Any:
+    form = OPERATIONS[step.op].tensor
+    if isinstance(form, str):
+        return resolve(form)(*children, *step.static)
+    assert form is not None, f"{step.op} should have been expanded"
+    return form(pt, *children, *step.static)

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: modes, NUTS, convergence, evidence and reweighting."""

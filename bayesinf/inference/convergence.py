@@ -1,0 +1,151 @@
+"""Running NUTS until ArviZ's diagnostics are met."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayesinf.inference import nuts
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.nuts import CHAINS, Chains
+from bayesinf.inference.target import Chart
+from bayesinf.spec.arrays import Array
+
+R_HAT = 1.01
+_ACCEPTANCES = (0.85, 0.95, 0.99, 0.998)
+# The most work that one posterior gets, about an hour's, and the most numbers in its draws.
+_MOST_WORK, _MOST_NUMBERS = 3e12, 6e7
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The worst over all parameters, and where it is: a column of `Target.watched`."""
+
+    r_hat: float
+    ess: float
+    worst: int
+    divergences: int
+    draws: int
+
+    def mixed(self, ess: float) -> bool:
+        return self.r_hat <= R_HAT and self.ess >= ess
+
+
+@dataclass(frozen=True)
+class Run:
+    """Chains, and what is known of them.
+
+    Attributes:
+        beyond: Points next to the draws at which the density is zero or undefined.
+    """
+
+    chains: Chains
+    shape: Gaussian
+    diagnostics: Diagnostics
+    beyond: Array
+    converged: bool
+
+
+def standardised(values: Array) -> Array:
+    """Draws by (chain, draw, quantity) with a unit range: ArviZ takes a tiny one for constant."""
+    low, high = values.min((0, 1)), values.max((0, 1))
+    return (values - low) / np.where(high > low, high - low, 1)
+
+
+def diagnose(chart: Chart, chains: Chains, at_wall: bool) -> Diagnostics:
+    count, draws, size = chains.x.shape
+    watched = chart.target.watched(chains.x.reshape(-1, size)).reshape(count, draws, -1)
+    values = np.moveaxis(standardised(watched), 2, 0)
+    moves = values.any((1, 2))
+    r_hat, ess = np.ones(len(values)), np.full(len(values), np.inf)
+    r_hat[moves] = array_stats.rhat(values[moves])
+    ess[moves] = np.minimum(
+        array_stats.ess(values[moves], method="bulk"),
+        array_stats.ess(values[moves], method="tail", prob=(0.05, 0.95)),
+    )
+    # A sampled coordinate must move, though a quantity derived from them may be constant.
+    ess[:size][~moves[:size]] = 0
+    r_hat, ess = np.nan_to_num(r_hat, nan=np.inf), np.nan_to_num(ess, nan=0, posinf=count * draws)
+    diverging = chains.statistics["diverging"] & ~(chains.statistics["blocked"] & at_wall)
+    worst = r_hat.argmax() if r_hat.max() > R_HAT else ess.argmin()
+    return Diagnostics(r_hat.max(), ess.min(), int(worst), int(diverging.sum()), count * draws)
+
+
+def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> Array:
+    """Points a short step from the draws, at which the density is zero or undefined."""
+    if not chains.statistics["blocked"].any():
+        return np.empty((0, chart.target.size))
+    u = chains.flat
+    a, b, c = rng.integers(len(u), size=(3, chart.target.affordable(1e8, 512, 4096)))
+    found = Chart(chart.target, chart.anchor).evaluate(u[a] + 0.25 * (u[b] - u[c]))
+    return found.x[~np.isfinite(found.raw)]
+
+
+def converge(
+    chart: Chart, shape: Gaussian, ess: float, rng: np.random.Generator, rounds: int = 9
+) -> Run:
+    """Sample until R-hat, the effective draws and the divergences are all in order.
+
+    A run that diverges or mixes badly only teaches the next one its shape. A healthy run that is
+    merely short is continued.
+    """
+    target = chart.target
+    most = int(_MOST_NUMBERS / target.size / CHAINS)
+    draws = min(most, _whole(max(ess * 0.7, target.affordable(4e6, 256, 1024) * 0.97)))
+    tune, level, work = 150 if target.size <= 12 else 250, 0, 0.0
+    starts, kept = _first_starts(chart, shape, rng), None
+    for _ in range(rounds):
+        new = nuts.run(chart, shape, starts, tune, draws, _ACCEPTANCES[level], rng)
+        chains = new if kept is None else kept + new
+        beyond = beyond_wall(chart, chains, rng)
+        found = diagnose(chart, chains, at_wall=bool(len(beyond)))
+        last_level = level == len(_ACCEPTANCES) - 1
+        # Where the expectation of a count falls to zero, steps diverge however small they are.
+        tolerated = 0.005 * bool(len(beyond)) * (level > 0) + 0.0005 * last_level
+        smooth = found.divergences <= tolerated * found.draws
+        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess))
+        steps = new.statistics["n_steps"].mean()
+        work += steps * CHAINS * (tune + draws) * target.work
+        if run.converged or work > _MOST_WORK or (last_level and not smooth):
+            break
+        if smooth and found.r_hat < 1.1:
+            kept, have = chains, found.draws // CHAINS
+            shortfall = max(1.15 * ess / max(found.ess, 1), 1.6 if found.r_hat > R_HAT else 1)
+            draws = _whole(min(have * np.clip(shortfall - 1, 0.25, 6), most - have))
+            if have >= most:
+                break
+        else:
+            kept, tune, level = None, min(2 * tune, 1000), level + (not smooth)
+            draws = draws if smooth else min(draws, 25_000)
+        shape = refitted(chart, shape, chains.flat)
+        starts = chains.flat[rng.integers(found.draws, size=64)]
+    return run
+
+
+def _whole(draws: float) -> int:
+    """Rounded up, so that each chain splits evenly into batches."""
+    return 40 * max(1, int(np.ceil(draws / 40)))
+
+
+def _first_starts(chart: Chart, shape: Gaussian, rng: np.random.Generator) -> Array:
+    """Points scattered about a mode, and drawn in towards it where the density fails."""
+    z = rng.standard_normal((16, len(shape.mean)))
+    floor = chart.evaluate(shape.mean).log_density - 10 - 2 * z.shape[1]
+    for _ in range(30):
+        found = chart.evaluate(shape.colour(z))
+        if not (bad := ~((found.raw > floor) & np.isfinite(found.gradient).all(1))).any():
+            break
+        z[bad] *= -0.5
+    return shape.colour(z[~bad] if not bad.all() else z)
+
+
+def refitted(chart: Chart, shape: Gaussian, u: Array) -> Gaussian:
+    """A better shape from draws, with the farthest pulled in so that heavy tails do not rule it."""
+    u = u[:: 1 + len(u) // 8000]
+    if u.shape[1] > 12:
+        return shape.matched(u, np.nan_to_num(chart.evaluate(u).gradient))
+    z = shape.whiten(u)
+    low, middle, high = np.quantile(z, [0.16, 0.5, 0.84], axis=0)
+    return shape.fitted(
+        shape.colour(np.clip(z, middle - 4 * (middle - low), middle + 4 * (high - middle)))
+    )

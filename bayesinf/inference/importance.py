@@ -1,0 +1,200 @@
+"""A weighted quasi-random sample, from a proposal that is fitted to the NUTS draws.
+
+In a few dimensions its errors fall almost as 1/n, where those of a chain fall as 1/sqrt(n). Its
+total weight is the evidence, and it weighs modes that no chain can cross between.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesinf.inference import quasirandom
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
+from bayesinf.inference.target import Chart
+from bayesinf.spec.arrays import Array
+
+#: The targets, a little inside the promised 0.5 % on a limit and 0.02 dB on a ratio of two.
+LIMIT_ERROR, EVIDENCE_ERROR = 0.004, 0.008 * np.log(10) / 10
+# The scale of a Student-t with four degrees of freedom that suits a unit normal.
+_SCALE = 0.9
+_MOST_POINTS = 1 << 21
+# No point may carry more than this share of the total weight.
+_HEAVIEST = 0.005
+
+type Mixture = list[tuple[float, Gaussian]]
+
+
+def _student(probability: Array) -> Array:
+    """The quantile of a Student-t with four degrees of freedom, which has a closed form."""
+    root = 2 * np.sqrt(probability * (1 - probability))
+    size = np.sqrt(np.maximum(np.cos(np.arccos(root) / 3) / root - 1, 0))
+    return np.copysign(2 * _SCALE * size, probability - 0.5)
+
+
+def _log_component(shape: Gaussian, u: Array) -> Array:
+    """Independent Student-t's along the axes of a shape."""
+    z = shape.whiten(u)
+    factors = 1 + z * z / (4 * _SCALE**2)
+    constant = z.shape[-1] * np.log(0.375 / _SCALE) - shape.log_volume
+    return constant - 2.5 * np.log(factors) @ np.ones(z.shape[-1])
+
+
+@dataclass(frozen=True)
+class Weighted:
+    sample: Sample
+    u: Array
+    log_density: Array
+    evidence: Integral
+    sound: bool
+    precise: bool
+
+    @property
+    def efficiency(self) -> float:
+        return 1 / (self.sample.weights @ self.sample.weights) / len(self.u)
+
+
+class _Sequence:
+    """Points from one mixture, which can be doubled without losing those already drawn."""
+
+    def __init__(self, chart: Chart, mixture: Mixture, count: int, rng: np.random.Generator):
+        self.chart, self.shapes = chart, [shape for _, shape in mixture]
+        shares = np.array([share for share, _ in mixture])
+        # A power of two from each keeps every copy of the sequence balanced.
+        each = np.maximum(shares / shares.sum() * count / BATCHES, 1)
+        self.counts = 2 ** np.round(np.log2(each)).astype(int)
+        self.log_shares = np.log(self.counts / self.counts.sum())
+        self.shifts = [quasirandom.shifts(chart.target.size, BATCHES, rng) for _ in mixture]
+        self.parts: list[tuple[Array, ...]] = []
+        self.size = 0
+
+    def log_density(self, u: Array) -> Array:
+        total = self.log_shares[0] + _log_component(self.shapes[0], u)
+        for log_share, shape in zip(self.log_shares[1:], self.shapes[1:], strict=True):
+            total = np.logaddexp(total, log_share + _log_component(shape, u))
+        return total
+
+    def grow(self, witnesses: Array, heights: Array) -> Weighted:
+        begin = self.counts * bool(self.parts)
+        self.counts = self.counts + begin
+        blocks = zip(self.shapes, self.shifts, begin, self.counts, strict=True)
+        u = np.concatenate(
+            [s.colour(_student(quasirandom.shifted(k, int(a), int(b)))) for s, k, a, b in blocks],
+            axis=1,
+        )
+        batch = np.repeat(np.arange(BATCHES), u.shape[1])
+        u = u.reshape(len(batch), -1)
+        found = self.chart.evaluate(u)
+        log_weights = np.nan_to_num(
+            found.log_density - self.log_density(u), nan=-np.inf, neginf=-np.inf
+        )
+        self.size += len(u)
+        self.parts.append((found.x, log_weights, batch, u, found.log_density))
+        return self._assess(witnesses, heights)
+
+    def _assess(self, witnesses: Array, heights: Array) -> Weighted:
+        x, log_weights, batch, u, log_density = map(np.concatenate, zip(*self.parts, strict=True))
+        keep = log_weights > log_weights.max() - 200
+        if not keep.any():
+            keep, log_weights = ~keep, np.full(len(x), -1e300)
+        sample = Sample(x[keep], log_weights[keep], batch[keep])
+        log_total = log_weights.max() - np.log(sample.weights.max())
+        evidence = Integral(log_total - np.log(self.size), sample.shares - 1)
+        # The NUTS draws bear witness: none may lie where the proposal is too thin to have looked.
+        heaviest = max(log_weights.max(), (heights - self.log_density(witnesses)).max())
+        sound = bool(heaviest - log_total < np.log(_HEAVIEST))
+        precise = (
+            sound
+            and evidence.error <= EVIDENCE_ERROR
+            and all(
+                Ranked(sample, column).limit_error() <= LIMIT_ERROR
+                for column in self.chart.target.watched(sample.x).T
+            )
+        )
+        return Weighted(sample, u[keep], log_density[keep], evidence, sound, precise)
+
+
+def weighted_sample(
+    chart: Chart,
+    bulk: Mixture,
+    outskirts: Mixture,
+    witnesses: tuple[Array, Array],
+    ess: float,
+    insist: bool,
+    rng: np.random.Generator,
+) -> Weighted:
+    """Draw from a mixture, which is refitted if it is poor and doubled until it is precise.
+
+    Args:
+        chart: The density.
+        bulk: Components for the modes, with their rough shares.
+        outskirts: Components for far tails, which are never refitted.
+        witnesses: Draws of the posterior, and their log density.
+        ess: The fewest effective points.
+        insist: Whether to go on until the targets of precision are met.
+        rng: The source of randomness.
+    """
+    target = chart.target
+    # In one dimension the error falls as 1/n, so more points are well worth their time.
+    count = target.affordable(4e7, 4096, 16_384 if target.size > 1 else 131_072)
+    most = target.affordable(2e10, 65_536, _MOST_POINTS) if insist else 4 * count
+    most = max(most, min(8 * int(ess), 2 * _MOST_POINTS))
+    best: tuple[_Sequence, Weighted] | None = None
+    mixture = bulk
+    for components in (0, 4, 8, 16, 32) if insist else (0, 4):
+        if best is not None:
+            mixture = _refitted(mixture, best[1], witnesses[0], max(components, len(bulk)), rng)
+        sequence = _Sequence(chart, [*mixture, *outskirts], count * (1 + (components >= 16)), rng)
+        trial = sequence.grow(*witnesses)
+        if best is None or _cost(trial, sequence.size) < _cost(best[1], best[0].size):
+            best = sequence, trial
+        if trial.precise or _cost(trial, sequence.size) < 8 * count:
+            break
+    assert best is not None
+    sequence, found = best
+    while (not found.precise or found.efficiency * len(found.u) < ess) and sequence.size < most:
+        if not (insist or found.sound):
+            break
+        found = sequence.grow(*witnesses)
+    return found
+
+
+def _cost(found: Weighted, size: int) -> float:
+    """Roughly how many points it would take to be precise."""
+    needed = size * max((found.evidence.error / EVIDENCE_ERROR) ** 2, 0.25 / found.efficiency)
+    return needed if found.sound else 1e3 * needed
+
+
+def _refitted(
+    mixture: Mixture, found: Weighted, witnesses: Array, count: int, rng: np.random.Generator
+) -> Mixture:
+    """A mixture of at least `count` components, fitted by EM to weighted points and to draws."""
+    # Truncated weights keep one lucky point from taking over a component.
+    weights = np.minimum(found.sample.weights, 1 / np.sqrt(len(found.u)) / 4)
+    tempered = Sample(found.u, np.log(weights), found.sample.batch)
+    drawn = witnesses[rng.integers(len(witnesses), size=2000)]
+    u = np.concatenate([found.u[tempered.resampled(6000, rng)], drawn])
+    mixture = list(mixture)
+    while len(mixture) < count:
+        share, shape = mixture.pop(int(np.argmax([share for share, _ in mixture])))
+        axis = rng.standard_normal(u.shape[1])
+        axis /= np.linalg.norm(axis)
+        root = np.eye(len(axis)) - 0.3 * np.outer(axis, axis)
+        mixture += [(share / 2, shape.moved(side * axis, root)) for side in (-0.7, 0.7)]
+    for _ in range(12 if len(mixture) <= 32 else 4):
+        scores = np.array([np.log(share) + _log_component(shape, u) for share, shape in mixture])
+        belongs = np.exp(scores - scores.max(0))
+        belongs /= belongs.sum(0)
+        mixture = [
+            _updated(shape, u, row) for (_, shape), row in zip(mixture, belongs, strict=True)
+        ]
+    return mixture
+
+
+def _updated(shape: Gaussian, u: Array, belongs: Array) -> tuple[float, Gaussian]:
+    share = max(float(belongs.mean()), 1e-3)
+    if belongs.sum() < 10 * u.shape[1]:
+        return share, shape
+    # Far points count less, as they do in the fit of a Student-t.
+    far = np.square(shape.whiten(u)).sum(1) / (u.shape[1] + 25)
+    return share, shape.fitted(u, belongs / np.maximum(far, 1), floor=0.05)

@@ -1,0 +1,218 @@
+"""Finding every mode that matters, with no starting values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesinf.inference import starts
+from bayesinf.inference.ascent import (
+    ascend,
+    ascend_many_dimensions,
+    axis_widths,
+    measured_shape,
+    natural_scale,
+)
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.quasirandom import sobol
+from bayesinf.inference.target import Chart, Target
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.formulas import LOG_ROOT_2PI
+
+#: Up to this many dimensions every climber uses Hessians; up to DENSE, the best ones do.
+NEWTON, DENSE = 40, 700
+# A mode whose Laplace mass is this far below the largest, in ln, is dropped.
+_NEGLIGIBLE = 14.0
+_RUNAWAY = 1e70
+_MOST_ROUNDS = 10
+
+
+class Nowhere(Exception):
+    """The density is zero or undefined at every point tried, of which `point` is one."""
+
+    def __init__(self, point: Array) -> None:
+        self.point = point
+
+
+@dataclass(frozen=True)
+class Mode:
+    shape: Gaussian
+    log_density: float
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's approximation of its integral."""
+        return self.log_density + self.shape.log_volume + len(self.shape.mean) * LOG_ROOT_2PI
+
+
+def nearest(modes: list[Mode], u: Array) -> Array:
+    """The index of the mode that best explains each point."""
+    return np.argmax([mode.log_mass + mode.shape.log_density(u) for mode in modes], axis=0)
+
+
+def find_modes(target: Target, rng: np.random.Generator) -> tuple[Chart, list[Mode]]:
+    """The modes, heaviest first, in a chart that is anchored at the first."""
+    search = _Search(target, rng)
+    search.run()
+    modes = search.significant()
+    chart = search.chart
+    anchor = starts.inside(target, chart.evaluate(modes[0].shape.mean).x)
+    # Two charts of one box differ only by a shift.
+    shift = chart.coordinates(anchor)
+    moved = [replace(m, shape=Gaussian(m.shape.mean - shift, m.shape.root)) for m in modes]
+    return Chart(target, anchor), moved
+
+
+class _Search:
+    """Climbs from the best and from random points, for as long as new modes turn up."""
+
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self.target, self.rng = target, rng
+        self.chart = starts.first_chart(target)
+        self.modes: list[Mode] = []
+        self.runaways: list[tuple[float, Array]] = []
+        self.rugged = False
+        self.few = target.size <= NEWTON
+        self.sparse = 1 if target.work < 20_000 else 4
+
+    def run(self) -> None:
+        target, size = self.target, self.target.size
+        climbers = target.affordable(2e6 / size, 4, 16) if self.few else 2
+        first = self._scan(target.affordable(2e6, 64, 512), climbers)
+        flat = np.flatnonzero(target.improper.any(0) | (size <= 12))[:NEWTON]
+        if len(flat):
+            lines = starts.line_values(target, 32 // self.sparse, 2 * self.sparse)
+            first = np.concatenate([starts.swept(self.chart, first[:2], flat, lines), first[1:]])
+        self._climb(first)
+        explored: list[Mode] = []
+        quiet = 0
+        for turn in range(_MOST_ROUNDS):
+            before = self.significant()
+            for mode in [mode for mode in before[:2] if not _holds(explored, mode)]:
+                explored.append(mode)
+                self._climb(self._neighbours(mode))
+            if not self.rugged or not self.few:
+                return
+            climbers = target.affordable(2e6 * (1 + turn) / size, 8, 512)
+            self._climb(self._scan(target.affordable(4e7, 256, 16_384), climbers))
+            after = self.significant()
+            weighty = [mode for mode in after if mode.log_mass > after[0].log_mass - 8]
+            quiet = quiet + 1 if all(_knows(before, mode) for mode in weighty) else 0
+            if quiet == 2:
+                return
+
+    def significant(self) -> list[Mode]:
+        if self.runaways and not self._beats_runaways():
+            # Most likely improper, which the march along the tails will tell.
+            u = self.chart.coordinates(max(self.runaways, key=lambda pair: pair[0])[1])
+            return [self._mode(u, float(self.chart.evaluate(u).log_density), self._basis(u))]
+        modes = sorted(self.modes, key=lambda mode: -mode.log_mass)
+        return [mode for mode in modes if mode.log_mass >= modes[0].log_mass - _NEGLIGIBLE]
+
+    def _beats_runaways(self) -> bool:
+        if not self.modes:
+            return False
+        found = self.chart.evaluate(np.array([mode.shape.mean for mode in self.modes]))
+        return starts.merit(self.chart, found).max() > max(m for m, _ in self.runaways) - 1
+
+    def _scan(self, count: int, climbers: int) -> Array:
+        """Points from the priors with a density: the best ones first, and then any."""
+        size = self.target.size
+        for decades in 2.5, 2.5, 10, 45:
+            uniform = sobol(size, count, self.rng) if self.few else self.rng.random((count, size))
+            if not self.few:
+                uniform = 0.5 + (uniform - 0.5) * np.linspace(0, 1, count)[:, None]
+            x = starts.from_priors(self.target, uniform, decades)
+            merits = starts.merit(self.chart, self.chart.evaluate(self.chart.coordinates(x)))
+            if len(valid := np.flatnonzero(merits > -1e300)):
+                best = valid[np.argsort(-merits[valid])[: climbers // 2]]
+                return x[np.concatenate([best, self.rng.permutation(valid)[: climbers // 2]])]
+            count = self.target.affordable(4e7, count, 16_384)
+        lines = starts.line_values(self.target, 8)
+        x = starts.swept(self.chart, x[:16], np.arange(min(size, NEWTON)), lines)
+        if (valid := self.chart.evaluate(self.chart.coordinates(x)).log_density > -np.inf).any():
+            return x[valid]
+        if self.modes or self.runaways:
+            return x[:0]
+        raise Nowhere(starts.from_priors(self.target, np.full((1, size), 0.6))[0])
+
+    def _neighbours(self, mode: Mode) -> Array:
+        """Likely starts for other modes, as seen from one."""
+        target, chart = self.target, self.chart
+        x = chart.evaluate(mode.shape.mean).x
+        if target.size > DENSE:
+            return np.empty((0, target.size))
+        count = target.affordable((4e7 if self.rugged else 4e6) / target.size, 16, 256)
+        if self.rugged or target.size <= 6:
+            count = target.affordable((4e7 if self.rugged else 4e5) / target.size, 32, 8192)
+        lines = starts.line_values(target, count, 4 * self.sparse if self.few else 10_000)
+        peaks = starts.peaks_on_lines(chart, x, lines, target.affordable(1e6, 4, 64))
+        images = starts.mirror_images(target, x)
+        u = chart.coordinates(images)
+        plausible = chart.evaluate(u).log_density > mode.log_density - 30
+        images = images[plausible & (np.linalg.norm(mode.shape.whiten(u), axis=1) > 6)]
+        points = np.concatenate([images, peaks])
+        if not self.few:
+            heights = chart.evaluate(chart.coordinates(points)).log_density
+            points = points[np.argsort(-heights)[: min(8, (heights > mode.log_density - 30).sum())]]
+        return points
+
+    def _basis(self, u: Array) -> Array:
+        scale = natural_scale(self.chart, self.chart.evaluate(u).x, np.zeros_like(u))
+        scale = np.where(scale > 0, scale, 1.0)
+        return axis_widths(self.chart, u, scale) if not self.few else 1e-2 * scale
+
+    def _climb(self, x: Array) -> None:
+        if not len(x):
+            return
+        chart, size = self.chart, self.target.size
+        u = chart.coordinates(x)
+        if self.few:
+            u, heights, bases = ascend(chart, u, self._basis(u)[:, None] * np.eye(size), 60)
+        else:
+            tops = [ascend_many_dimensions(chart, row, self._basis(row)) for row in u]
+            u, heights = np.array([top[0] for top in tops]), np.array([top[1] for top in tops])
+        found = chart.evaluate(u)
+        slopes = chart.slope(found.x)
+        away = (np.abs(found.x) > _RUNAWAY) | (slopes > _RUNAWAY) | (slopes < 1 / _RUNAWAY)
+        merits = starts.merit(chart, found)
+        for i in np.argsort(-heights):
+            if away[i].any():
+                self.runaways.append((merits[i], x[i]))
+            elif heights[i] > -np.inf and not self._is_known(u[i], heights[i]):
+                self.rugged |= bool(self.modes)
+                best = max((mode.log_density for mode in self.modes), default=-np.inf)
+                if heights[i] > best - 60 - size:
+                    self._finish(u[i], bases[i] if self.few else self._basis(u[i]), x[i])
+
+    def _finish(self, u: Array, basis: Array, start: Array) -> None:
+        """Give a promising climber all the time that it needs, and keep its mode if it is new."""
+        if self.target.size <= DENSE:
+            basis = basis if basis.ndim == 2 else np.diag(basis)
+            patience = 3000 if self.few and len(self.modes) < 8 else 30
+            (u,), _, (basis,) = ascend(self.chart, u[None], basis[None], patience)
+        found = self.chart.evaluate(u)
+        if np.abs(found.x).max() > _RUNAWAY:
+            self.runaways.append((float(starts.merit(self.chart, found)), start))
+        elif not self._is_known(u, float(found.log_density)):
+            self.modes.append(self._mode(u, float(found.log_density), basis))
+
+    def _mode(self, u: Array, height: float, basis: Array) -> Mode:
+        if self.target.size > DENSE:
+            return Mode(Gaussian(u, basis), height)
+        basis = basis if basis.ndim == 2 else np.diag(basis)
+        return Mode(measured_shape(self.chart, u, height, basis), height)
+
+    def _is_known(self, u: Array, height: float) -> bool:
+        reach = 2 if self.few else np.sqrt(len(u))
+        return any(
+            height < mode.log_density + 0.5 and np.linalg.norm(mode.shape.whiten(u)) < reach
+            for mode in self.modes
+        )
+
+
+def _holds(modes: list[Mode], mode: Mode) -> bool:
+    return any(other is mode for other in modes)
+
+
+def _knows(modes: list[Mode], mode: Mode) -> bool:
+    return any(np.linalg.norm(other.shape.whiten(mode.shape.mean)) < 4 for other in modes)

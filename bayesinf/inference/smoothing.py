@@ -1,0 +1,224 @@
+"""The density of one quantity, for its mode and its shortest regions.
+
+The sample is binned, and the log density is fitted about each bin by a cubic over the widest
+window that still agrees with all narrower ones (Lepski's rule). That follows a sharp peak, a gap
+or a hard edge, and averages noise away elsewhere. It is linear in the bins, so each batch's
+deviation passes through it.
+"""
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesinf.inference.sample import BATCHES, Ranked, batch_error
+from bayesinf.spec.arrays import Array
+
+_WINDOWS = (3, 6, 12, 24, 48)
+_DEGREE = 3
+_FEWEST_IN_BIN = 20
+
+
+class Smoothed:
+    """A log density at the centres of bins.
+
+    Attributes:
+        centres: The centre of each bin.
+        levels: The probability below each centre.
+        log_density: The smoothed log density.
+        deviations: Each batch's deviation from it, one batch a row.
+        ends: The ends of the support, or of the sample where the support is open.
+    """
+
+    def __init__(self, ranked: Ranked, support: tuple[float, float]) -> None:
+        self.ranked = ranked
+        effective = 1 / (ranked.weights @ ranked.weights)
+        count = int(np.clip(effective / 40, 24, 160))
+        # Bins of equal probability, and finer ones in the tails while they still hold points.
+        outer = ndtr(np.arange(-4.5, -1.5, 0.1))
+        outer = outer[np.diff(outer, append=1) < 1 / count]
+        inner = np.linspace(outer[-1], 1 - outer[-1], count)[1:-1]
+        levels, last = [], 0
+        for level in np.concatenate([outer, inner, 1 - outer[::-1]]):
+            rank = int(np.searchsorted(ranked.levels, level))
+            if min(rank - last, len(ranked.levels) - rank) >= _FEWEST_IN_BIN:
+                levels.append(level)
+                last = rank
+        edges = np.unique(ranked.value_at(np.array(levels)))
+        # An edge that the sample comes up to closes one more bin. It is a bound, or else a wall.
+        self.ends, self._end_errors = [], []
+        for bound, inward in zip(support, (1, -1), strict=True):
+            values, near = ranked.values[::inward], edges[::inward][:4]
+            reach = 3 * abs(near[-1] - near[0])
+            is_bound = abs(near[0] - bound) < reach
+            self.ends.append(bound if is_bound else values[0])
+            self._end_errors.append(0.0 if is_bound else abs(values[3] - values[0]))
+            if abs(near[0] - self.ends[-1]) < reach:
+                edges = np.union1d(edges, self.ends[-1:])
+        bins = np.searchsorted(edges, ranked.values)
+        cells = np.bincount(
+            ranked.batch * (len(edges) + 1) + bins, ranked.weights, BATCHES * (len(edges) + 1)
+        )
+        cells = cells.reshape(BATCHES, -1) * BATCHES
+        mass = np.maximum(cells.mean(0), 1e-300)
+        self.centres = (edges[1:] + edges[:-1]) / 2
+        self.levels = np.interp(self.centres, ranked.values, ranked.levels)
+        raw = np.log(mass[1:-1] / np.diff(edges))
+        # The mean density of a sloping bin exceeds that at its centre.
+        raw -= np.minimum((np.gradient(raw, self.centres) * np.diff(edges)) ** 2, 1) / 24
+        noise = (cells / mass - ranked.shares[:, None])[:, 1:-1]
+        self.log_density, self.deviations = _smooth(self.centres, raw, noise, mass[1:-1])
+        self._raw, self._noise, self._mass = raw, noise, mass[1:-1]
+
+    @property
+    def error(self) -> Array:
+        return batch_error(self.deviations)
+
+    def _peak(self) -> int:
+        return int(np.argmax(self.log_density - 2 * self.error))
+
+    def _rises_to(self, side: int) -> bool:
+        """Whether the density stays at its highest, as far as can be told, right up to a bound."""
+        peak = self._peak()
+        between = slice(peak, None) if side else slice(peak + 1)
+        gap = self.log_density[peak] - self.log_density[between]
+        spread = batch_error(self.deviations[:, [peak]] - self.deviations[:, between])
+        return bool((gap <= 3.5 * spread + 1e-3).all())
+
+    def mode(self) -> tuple[float, float]:
+        """The most probable value and its error."""
+        peak = self._peak()
+        for side in 0, 1:
+            if self._rises_to(side):
+                return self.ends[side], abs(self.centres[peak] - self.ends[side]) / 2
+        best = self.centres[peak], abs(np.gradient(self.centres)[peak]) * len(self.centres)
+        earlier: list[tuple[float, float]] = []
+        for reach in *_WINDOWS, 72:
+            window = slice(max(peak - reach, 0), peak + reach + 1)
+            found = _top(
+                self.centres[window], self._raw[window], self._noise[:, window], self._mass[window]
+            )
+            if found is not None:
+                if any(abs(found[0] - value) > 2 * error for value, error in earlier[-2:]):
+                    break
+                earlier.append(found)
+                best = min(best, found, key=lambda pair: pair[1])
+        if not earlier:
+            level = self.log_density >= self.log_density[peak] - 2 * self.error[peak]
+            best = best[0], max(float(self.centres[level].std()), best[1] / len(self.centres))
+        return best
+
+    def _quantile(self, level: float, shift: Array | float = 0.0) -> tuple[float, float]:
+        """A quantile whose level is itself uncertain, by `shift` in each batch."""
+        if level <= 0 or level >= 1:
+            return self.ends[int(level >= 1)], self._end_errors[int(level >= 1)]
+        value = float(self.ranked.value_at(level))
+        density = np.exp(np.interp(value, self.centres, self.log_density))
+        return value, float(batch_error(self.ranked.deviations(level) + shift / density))
+
+    def _jackknifed(self) -> Array:
+        """The log density, and then the same without each batch in turn."""
+        return np.vstack([self.log_density, self.log_density - self.deviations / (BATCHES - 1)])
+
+    def shortest(self, level: float) -> list[tuple[float, float]]:
+        """The ends of the shortest interval, each with its error."""
+        starts = np.linspace(0, 1 - level, 201)
+        lower, upper = self.ranked.value_at(starts), self.ranked.value_at(starts + level)
+        lower[0], upper[-1] = self.ends
+        rough = int(np.argmin(upper - lower))
+        found = []
+        # Widths hardly vary near their minimum. That both ends are equally dense is far sharper.
+        for curve in self._jackknifed():
+            excess = _extended(lower, self.centres, curve) - _extended(upper, self.centres, curve)
+            padded = np.concatenate([[-np.inf], excess, [np.inf]])
+            rises = np.flatnonzero((padded[:-1] < 0) & (padded[1:] >= 0))
+            i = rises[np.argmin(np.abs(rises - rough))]
+            pair = slice(max(i - 1, 0), i + 1)
+            found.append(float(np.interp(0, excess[pair], starts[pair])))
+        start, shift = found[0], (found[0] - np.array(found[1:])) * (BATCHES - 1)
+        end = 1.0 if start >= starts[-1] else start + level
+        return [self._quantile(start, shift), self._quantile(end, shift)]
+
+    def regions(self, level: float) -> list[list[tuple[float, float]]]:
+        """The pieces of the shortest region, each as two ends with their errors."""
+        grid = (np.arange(4000) + 0.5) / 4000
+        x = self.ranked.value_at(grid)
+
+        def edges(curve: Array) -> Array:
+            height = _extended(x, self.centres, curve)
+            inside = np.pad(height >= np.quantile(height, 1 - level), 1)
+            return np.flatnonzero(np.diff(inside)) / len(grid)
+
+        curves = self._jackknifed()
+        pieces = edges(curves[0]).reshape(-1, 2)
+        threshold = np.quantile(_extended(x, self.centres, curves[0]), 1 - level)
+        pieces = self._without_noise(pieces, threshold)
+        if len(pieces) == 1:
+            return [self.shortest(level)]
+        others = [edges(curve) for curve in curves[1:]]
+        ends = []
+        for place in pieces.ravel():
+            moved = np.array([other[np.argmin(np.abs(other - place))] for other in others])
+            ends.append(self._quantile(place, (place - moved) * (BATCHES - 1)))
+        return [ends[i : i + 2] for i in range(0, len(ends), 2)]
+
+    def _without_noise(self, pieces: Array, threshold: float) -> Array:
+        """Close the gaps, and then drop the pieces, that cross the threshold only by chance."""
+        excess = (self.log_density - threshold) / np.maximum(self.error, 1e-3)
+
+        def between(start: float, end: float) -> Array:
+            return excess[(self.levels >= start) & (self.levels <= end)]
+
+        kept = [list(pieces[0])]
+        for start, end in pieces[1:]:
+            if between(kept[-1][1], start).min(initial=0) > -3:
+                kept[-1][1] = end
+            else:
+                kept.append([start, end])
+        return np.array([piece for piece in kept if between(*piece).max(initial=0) > 2] or kept)
+
+
+def _extended(x: Array, centres: Array, curve: Array) -> Array:
+    """Interpolation that carries on in a straight line past the outermost centres."""
+    slopes = np.diff(curve)[[0, -1]] / np.diff(centres)[[0, -1]]
+    beyond = slopes[0] * np.minimum(x - centres[0], 0) + slopes[1] * np.maximum(x - centres[-1], 0)
+    return np.interp(x, centres, curve) + beyond
+
+
+def _smooth(centres: Array, raw: Array, noise: Array, mass: Array) -> tuple[Array, Array]:
+    count = len(centres)
+    value, deviations = raw.copy(), noise.copy()
+    # Neighbours share their errors, which steadies the test.
+    margin = 2 * np.convolve(np.pad(batch_error(noise), 1, "edge"), np.ones(3) / 3, "valid")
+    low, high, agrees = raw - 1.5 * margin, raw + 1.5 * margin, np.ones(count, bool)
+    for half in (half for half in _WINDOWS if 2 * half < count):
+        start = np.clip(np.arange(count) - half, 0, count - 2 * half - 1)
+        window = start[:, None] + np.arange(2 * half + 1)
+        offsets = centres[window] - centres[:, None]
+        offsets /= np.abs(offsets).max(1, keepdims=True)
+        weights = np.sqrt(mass[window])
+        design = offsets[..., None] ** np.arange(_DEGREE + 1) * weights[..., None]
+        kernel = np.linalg.pinv(design)[:, 0] * weights
+        fitted, moved = (kernel * raw[window]).sum(1), (kernel * noise[:, window]).sum(2)
+        agrees &= (fitted >= low) & (fitted <= high)
+        value[agrees], deviations[:, agrees] = fitted[agrees], moved[:, agrees]
+        margin = 1.5 * batch_error(moved)
+        low, high = np.maximum(low, fitted - margin), np.minimum(high, fitted + margin)
+    return value, deviations
+
+
+def _top(x: Array, raw: Array, noise: Array, mass: Array) -> tuple[float, float] | None:
+    """The maximum of a quartic through some bins, and its error, if it has a clear one."""
+    if len(x) < 7:
+        return None
+    middle, half = (x[-1] + x[0]) / 2, (x[-1] - x[0]) / 2
+    t = (x - middle) / half
+    fits = np.polynomial.polynomial.polyfit(t, np.vstack([raw, noise]).T, 4, w=np.sqrt(mass))
+    curve = np.polynomial.Polynomial(fits[:, 0])
+    grid = np.linspace(-1, 1, 401)
+    top = grid[np.argmax(curve(grid))]
+    bend = curve.deriv(2)(top)
+    bends = np.polynomial.polynomial.polyval(top, np.polynomial.polynomial.polyder(fits[:, 1:], 2))
+    if abs(top) == 1 or bend > -3 * batch_error(bends):
+        return None
+    slopes = np.polynomial.polynomial.polyval(top, np.polynomial.polynomial.polyder(fits[:, 1:]))
+    top -= curve.deriv()(top) / bend
+    return float(middle + half * top), float(half * batch_error(slopes / bend))

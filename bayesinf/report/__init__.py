@@ -1,0 +1,1 @@
+"""Arrays and strings in; text, LaTeX, figures and HTML out."""

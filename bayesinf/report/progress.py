@@ -1,0 +1,45 @@
+"""A progress bar that appears only on long work."""
+
+import sys
+from time import monotonic
+from typing import Any, Self
+
+_PATIENCE = 2.0
+
+
+class Progress:
+    """One line on standard error, which names the stage and vanishes at the end.
+
+    Args:
+        show: True or False to decide. None shows it after two seconds, in a terminal or notebook.
+    """
+
+    def __init__(self, show: bool | None = False) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._enabled = watched if show is None else show
+        self._from = monotonic() + (_PATIENCE if show is None else 0)
+        self._bar: Any = None
+        self._stage = ""
+
+    def update(self, stage: str, done: int = 0, total: int | None = None) -> None:
+        if not self._enabled or monotonic() < self._from:
+            return
+        if self._bar is None or (stage, total) != (self._stage, self._bar.total):
+            from tqdm import tqdm
+
+            self.close()
+            layout = None if total else "{desc} [{elapsed}]"
+            self._bar = tqdm(desc=stage, total=total, initial=done, leave=False, bar_format=layout)
+            self._stage = stage
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

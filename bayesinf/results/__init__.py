@@ -1,0 +1,1 @@
+"""What users hold: fits, marginals and odds."""

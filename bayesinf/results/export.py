@@ -1,0 +1,62 @@
+"""A fit in ArviZ's format."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.graph import evaluate
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+#: A pointwise log likelihood or a parameter with more numbers than this is left out.
+MOST_NUMBERS = 100_000_000
+
+
+def variable_name(name: str) -> str:
+    """A name that xarray and netCDF accept: "/" becomes "∕", and ArviZ's own names gain a "_"."""
+    name = name.replace("/", "∕")
+    return f"{name}_" if name in ("chain", "draw") else name
+
+
+def to_arviz(fit: Fit) -> xr.DataTree:
+    chains, draws, _ = fit.posterior.draws.shape
+    count, values = chains * draws, fit.draw_values
+
+    def variable(name: str, array: Array, labels: Any = None, sampled: bool = True) -> xr.DataArray:
+        shape = array.shape[sampled:]
+        dims = [f"{name}_dim_{axis}" for axis in range(len(shape))]
+        coords: dict[str, Any] = {dim: np.arange(n) for dim, n in zip(dims, shape, strict=True)}
+        if labels and shape == (len(labels),) and len(set(labels)) == len(labels):
+            coords[dims[0]] = list(labels)
+        if sampled:
+            array = np.broadcast_to(array, (count, *shape)).reshape(chains, draws, *shape)
+            dims = ["chain", "draw", *dims]
+            coords |= {"chain": np.arange(chains), "draw": np.arange(draws)}
+        return xr.DataArray(np.array(array), coords, dims)
+
+    groups: dict[str, dict[str, xr.DataArray]] = {
+        "posterior": {},
+        "sample_stats": {k: variable(k, v.ravel()) for k, v in fit.posterior.statistics.items()},
+        "observed_data": {},
+        "log_likelihood": {},
+    }
+    for name, parameter in fit.model.parameters.items():
+        if count * parameter.size <= MOST_NUMBERS:
+            key = variable_name(name)
+            texts = {"units": parameter.unit, "long_name": parameter.label}
+            attributes = {k: text for k, text in texts.items() if text}
+            groups["posterior"][key] = variable(key, values[name]).assign_attrs(attributes)
+    for name, observation in fit.model.observations.items():
+        key, data, labels = variable_name(name), np.atleast_1d(observation.data), observation.labels
+        groups["observed_data"][key] = variable(key, data, labels, sampled=False)
+        if count * data.size <= MOST_NUMBERS:
+            pointwise = evaluate(np.atleast_1d(observation.pointwise), values)
+            own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
+            groups["log_likelihood"][key] = variable(own, pointwise, labels)
+    attributes = {"inference_library": "bayesinf", "sample_dims": ["chain", "draw"]}
+    return xr.DataTree.from_dict({k: xr.Dataset(v, attrs=attributes) for k, v in groups.items()})

@@ -1,0 +1,154 @@
+"""A fit: the posterior of a model, and all that can be asked of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from bayesinf.compiler.plan import Draws, Plan, require_model
+from bayesinf.errors import ConvergenceError, ImproperError, SpecError
+from bayesinf.inference.posterior import Posterior
+from bayesinf.results import export, refusals, sampling, tables, verdict
+from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
+from bayesinf.results.marginal import Marginal
+from bayesinf.spec.expression import Expression, as_expression
+from bayesinf.spec.graph import names, substitute
+from bayesinf.spec.model import Model, require_known
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+
+def fit(
+    model: Model, seed: int | None = None, ess: float | None = None, progress: bool | None = None
+) -> Fit:
+    """Sample the posterior with NUTS, for as long as it takes to converge.
+
+    Args:
+        model: What to fit. It needs no starting values and no tuning.
+        seed: The same seed gives the same numbers. Without one, `fit.seed` tells which was used.
+        ess: Asks for at least this many effective draws of every parameter.
+        progress: True or False to decide; by default a bar appears on long work.
+
+    Raises:
+        SpecError: The data are impossible, or the density is undefined where it matters.
+        ImproperError: The posterior has no finite integral.
+        ConvergenceError: The sampler cannot vouch for the answer.
+    """
+    model, seed = require_model(model, "fit"), sampling.check_seed(seed)
+    wanted = sampling.check_ess(ess)
+    plan, posterior = sampling.sample(model, seed, wanted, progress)
+    result = Fit(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), wanted)
+    if posterior.failure:
+        raise ConvergenceError(refusals.unconverged(plan, posterior), result)
+    return result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """The posterior of a model. `fit[name]` and `fit[expression]` give marginals.
+
+    Attributes:
+        model: The spec.
+        seed: The seed that reproduces it.
+        method: "sampled"; or, after `with_priors`, "resampled" or "refitted".
+    """
+
+    model: Model
+    seed: int
+    plan: Plan
+    posterior: Posterior
+    walls: tuple[str, ...] = ()
+    requested_ess: float = 0
+    method: str = "sampled"
+    _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def sample_values(self) -> Draws:
+        """Every parameter at each weighted point."""
+        return self.plan.values(self.posterior.sample.x, [self.seed, 0])
+
+    @cached_property
+    def draw_values(self) -> Draws:
+        """Every parameter at each equally weighted draw."""
+        chains, draws, size = self.posterior.draws.shape
+        return self.plan.values(self.posterior.draws.reshape(chains * draws, size), [self.seed, 1])
+
+    def resolve(self, quantity: Any) -> Expression:
+        """A name, or an expression whose parameters are matched by name, in the model's terms."""
+        known = {**self.model.fixed, **self.model.parameters}
+        if isinstance(quantity, str):
+            require_known([quantity], known, "parameter")
+            quantity = known[quantity]
+        elif not isinstance(quantity, Expression | list | tuple):
+            raise SpecError(f"a fit is indexed by a name or an expression, not by {quantity!r}")
+        expression = as_expression(quantity)
+        used = names(expression)
+        require_known(used, known, "parameter")
+        for name, node in used.items():
+            if node.shape != known[name].shape:
+                raise SpecError(f"{name!r} has shape {known[name].shape} here, not {node.shape}")
+        expression = substitute(expression, known)
+        return (
+            self.resolve(expression)
+            if names(expression).keys() & self.model.fixed.keys()
+            else expression
+        )
+
+    def __getitem__(self, quantity: str | Expression) -> Marginal:
+        expression = self.resolve(quantity)
+        if expression.digest not in self._marginals:
+            if len(self._marginals) > 64:
+                self._marginals.clear()
+            self._marginals[expression.digest] = Marginal(self, expression)
+        return self._marginals[expression.digest]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.model.parameters
+
+    def __iter__(self) -> Any:
+        return iter(self.model.parameters)
+
+    def log_integral(self) -> Estimate:
+        """ln of the integral of prior times likelihood, with improper priors as they stand."""
+        found = self.posterior.evidence
+        if found is None:
+            raise ConvergenceError(
+                "the evidence cannot be trusted, because the posterior is too far from any "
+                "Gaussian for so few draws; fit again with a larger ess=",
+                self,
+            )
+        return Estimate(found.log, found.error)
+
+    def evidence(self) -> Evidence:
+        """The probability of the data under the model. It needs proper priors."""
+        for name, parameter in self.model.parameters.items():
+            if not parameter.prior.is_proper:
+                raise ImproperError(
+                    f"there is no evidence, because the prior of {name!r}, {parameter.prior}, is "
+                    f"improper; bound it, as in model.with_priors({{{name!r}: bi.Uniform(...)}})"
+                )
+        return Evidence(self.log_integral())
+
+    def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
+        """One row for each parameter or element.
+
+        The columns are `mean` and `std` (NaN if they do not exist), `median` and its `mc_error`,
+        the central interval from `lower` to `upper`, the 95 % `upper_limit`, and `ess`.
+        """
+        return tables.summary(self, level)
+
+    def covariance(self, names: Any = None) -> pd.DataFrame:
+        """The posterior covariance of all the parameters, or of these names and expressions."""
+        return tables.covariance(self, names)
+
+    def to_arviz(self) -> xr.DataTree:
+        """The draws, the sampler's statistics, the data and the pointwise log likelihood."""
+        return export.to_arviz(self)
+
+    def __str__(self) -> str:
+        return verdict.text(self)
+
+    __repr__ = __str__

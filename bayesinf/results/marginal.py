@@ -1,0 +1,274 @@
+"""The posterior of one quantity, with all the other parameters integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from bayesinf.errors import ConvergenceError, ImproperError, SpecError
+from bayesinf.inference.convergence import standardised
+from bayesinf.inference.sample import Ranked, Sample
+from bayesinf.inference.smoothing import Smoothed
+from bayesinf.report.rounding import Rounded
+from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
+from bayesinf.results.moments import missing_moments
+from bayesinf.spec.arrays import Array, Shape, as_array, frozen, locate, require
+from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.graph import evaluate
+from bayesinf.spec.parameter import Parameter
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+type Pair = tuple[float, float]
+# A quantile needs this many points beyond it.
+_FEWEST_BEYOND = 8
+
+
+class Marginal:
+    """What a fit says of a parameter or an expression.
+
+    Each number is a float that also has `mc_error`. For a vector, each is an array.
+    """
+
+    def __init__(self, fit: Fit, expression: Expression) -> None:
+        self._fit, self._expression = fit, expression
+        self._sample: Sample = fit.posterior.sample
+        self._ranks: dict[int, Ranked] = {}
+
+    @property
+    def name(self) -> str:
+        return str(self._expression)
+
+    @property
+    def unit(self) -> str:
+        return getattr(self._expression, "unit", "")
+
+    @property
+    def label(self) -> str:
+        return getattr(self._expression, "label", "") or self.name
+
+    @property
+    def shape(self) -> Shape:
+        return self._expression.shape
+
+    def __getitem__(self, index: Any) -> Marginal:
+        return Marginal(self._fit, self._expression[index])
+
+    def __iter__(self) -> Any:
+        return (Marginal(self._fit, element) for element in self._expression)
+
+    def _at(self, values: Any) -> Array:
+        found = np.broadcast_to(evaluate(self._expression, values), (values.count, *self.shape))
+        return found.reshape(values.count, -1)
+
+    @cached_property
+    def _values(self) -> Array:
+        values = self._at(self._fit.sample_values)
+        if (undefined := ~np.isfinite(values)).any():
+            shares = self._sample.weights @ undefined
+            if shares.max() > 1e-9:
+                raise SpecError(
+                    f"{self.name}{locate(int(shares.argmax()), self.shape)} is NaN or infinite in "
+                    f"{100 * shares.max():.2g} % of the posterior; check its roots and logarithms"
+                )
+            values = np.where(undefined, values[self._sample.weights.argmax()], values)
+        return values
+
+    @property
+    def draws(self) -> Array:
+        """Equally weighted draws along the first axis, aligned between the marginals of a fit."""
+        return frozen(np.array(self._at(self._fit.draw_values)).reshape(-1, *self.shape))
+
+    def _each(self, compute: Callable[[int], Pair]) -> Any:
+        return estimates([compute(i) for i in range(self._expression.size)], self.shape)
+
+    def _ranked(self, element: int) -> Ranked:
+        if element not in self._ranks:
+            if len(self._ranks) > 64:
+                self._ranks.clear()
+            self._ranks[element] = Ranked(self._sample, self._values[:, element])
+        return self._ranks[element]
+
+    def _support(self, element: int) -> Pair:
+        ends = [-np.inf, np.inf]
+        node, position = self._expression, element
+        if node.op == "take" and node.children[0].ndim == 1:
+            node, position = node.children[0], np.asarray(node.children[1]).flat[element]
+        if isinstance(node, Parameter):
+            for side, end in enumerate(node.prior.support):
+                if isinstance(end, Constant):
+                    ends[side] = np.broadcast_to(end.value, node.shape).flat[position]
+        return ends[0], ends[1]
+
+    def _smoothed(self, element: int) -> Smoothed:
+        return Smoothed(self._ranked(element), self._support(element))
+
+    @cached_property
+    def _missing(self) -> Array:
+        fit = self._fit
+        return missing_moments(
+            fit.plan, fit.posterior, fit.sample_values, self._expression, self._values
+        )
+
+    def _moment(self, order: int, element: int) -> Pair:
+        """The mean or the standard deviation of one element, or NaN if it does not exist."""
+        if self._missing[order - 1, element]:
+            return np.nan, np.nan
+        values = self._values[:, element]
+        mean, error = self._sample.mean(values)
+        if order == 1:
+            return mean, error
+        if (scale := np.abs(values - mean).max()) == 0:
+            return 0.0, 0.0
+        variance, error = self._sample.mean(((values - mean) / scale) ** 2)
+        return scale * np.sqrt(variance), scale * error / (2 * np.sqrt(variance))
+
+    def _existing_moment(self, order: int) -> Any:
+        if (missing := self._missing[order - 1]).any():
+            raise ImproperError(
+                f"{self.name}{locate(int(missing.argmax()), self.shape)} has no "
+                f"{('mean', 'standard deviation')[order - 1]}: its posterior falls off too slowly. "
+                "Quote the median and an interval, or bound the priors"
+            )
+        return self._each(lambda i: self._moment(order, i))
+
+    @property
+    def mean(self) -> Any:
+        """Raises an ImproperError if the tail is too heavy for it to exist."""
+        return self._existing_moment(1)
+
+    @property
+    def std(self) -> Any:
+        """The standard deviation. Raises an ImproperError if it does not exist."""
+        return self._existing_moment(2)
+
+    @property
+    def median(self) -> Any:
+        return self.quantile(0.5)
+
+    @property
+    def mode(self) -> Any:
+        """The peak of the marginal density, which may be at a bound."""
+        return self._each(lambda i: self._ranked(i).heaviest_atom() or self._smoothed(i).mode())
+
+    def quantile(self, q: Any) -> Any:
+        """The value below which lies the probability `q`. A list of them gives an array."""
+        if np.ndim(q):
+            found = [self.quantile(level) for level in np.ravel(q).tolist()]
+            pairs = [zip(np.ravel(f), np.ravel(f.mc_error), strict=True) for f in found]
+            return estimates([p for each in pairs for p in each], (*np.shape(q), *self.shape))
+        level = check_level(q, "q")
+
+        def compute(element: int) -> Pair:
+            ranked = self._ranked(element)
+            if not ranked.levels[_FEWEST_BEYOND] < level < ranked.levels[-_FEWEST_BEYOND]:
+                raise ConvergenceError(
+                    f"the {level:.6g} quantile of {self.name} lies beyond the sample; fit again "
+                    f"with ess={int(20 / min(level, 1 - level))}",
+                    self._fit,
+                )
+            return ranked.quantile(level)
+
+        return self._each(compute)
+
+    def interval(self, level: float = ONE_SIGMA, kind: str = "central") -> tuple[Any, Any]:
+        """The "central" interval, with equal tails, or the "shortest" one."""
+        level = check_level(level)
+        if kind == "central":
+            return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        if kind != "shortest":
+            raise SpecError(f"kind is {kind!r}, but it must be 'central' or 'shortest'")
+        ends = [
+            ranked.shortest_of_atoms(level)
+            if (ranked := self._ranked(i)).heaviest_atom()
+            else self._smoothed(i).shortest(level)
+            for i in range(self._expression.size)
+        ]
+        return self._each(lambda i: ends[i][0]), self._each(lambda i: ends[i][1])
+
+    def regions(self, level: float = ONE_SIGMA) -> list[tuple[Any, Any]]:
+        """The pieces of the shortest region, in order. A posterior with one peak has one."""
+        level = check_level(level)
+        self._need_scalar("regions")
+        ranked = self._ranked(0)
+        pieces = (
+            ranked.regions_of_atoms(level)
+            if ranked.heaviest_atom()
+            else self._smoothed(0).regions(level)
+        )
+        return [(estimates([lower], ()), estimates([upper], ())) for lower, upper in pieces]
+
+    def upper_limit(self, level: float = 0.95) -> Any:
+        return self.quantile(check_level(level))
+
+    def lower_limit(self, level: float = 0.95) -> Any:
+        return self.quantile(1 - check_level(level))
+
+    def probability(self, above: Any = None, below: Any = None) -> Any:
+        """The probability of lying strictly above one value, below another, or between the two."""
+        if above is None and below is None:
+            raise SpecError("probability needs above=, below= or both")
+        low, high = (
+            self._threshold(name, default if given is None else given)
+            for name, given, default in (("above", above, -np.inf), ("below", below, np.inf))
+        )
+        require(low <= high, low, "above", "it cannot exceed below; add the two tails instead")
+
+        def compute(i: int) -> Pair:
+            inside = (self._values[:, i] > low[i]) & (self._values[:, i] < high[i])
+            share, error = self._sample.mean(inside.astype(float))
+            lower, upper = self._support(i)
+            certain = high[i] <= lower or low[i] >= upper or (low[i] <= lower and high[i] >= upper)
+            if not certain and (inside.all() or not inside.any()):
+                error = 1 / len(inside)  # With no point on one side, the batches cannot scatter.
+            return float(np.clip(share, 0, 1)), error
+
+        return self._each(compute)
+
+    def _threshold(self, name: str, given: Any) -> Array:
+        value = as_array(given, name)
+        require(~np.isnan(value), value, name, "it must be a number")
+        if value.shape not in ((), self.shape):
+            raise SpecError(f"{name} has shape {value.shape}, but {self.name} has {self.shape}")
+        return np.broadcast_to(value, self.shape).ravel()
+
+    @cached_property
+    def ess(self) -> Any:
+        """The number of independent draws that the sample is worth."""
+        sample, posterior = self._sample, self._fit.posterior
+        sizes = np.full(self._expression.size, 1 / (sample.weights @ sample.weights))
+        if not posterior.weighted:
+            values = np.moveaxis(
+                standardised(
+                    self._at(self._fit.draw_values).reshape(*posterior.draws.shape[:2], -1)
+                ),
+                2,
+                0,
+            )
+            moves = values.any((1, 2))
+            if moves.any():
+                chained = array_stats.ess(values[moves], method="bulk")
+                sizes[moves] = (
+                    np.minimum(chained, sizes[moves]) if sample.log_weights.any() else chained
+                )
+        return frozen(sizes.reshape(self.shape)) if self.shape else float(sizes[0])
+
+    def _need_scalar(self, what: str) -> None:
+        if self.shape:
+            raise SpecError(f"{what} is for a single number; pick an element of {self.name} first")
+
+    def _rounded(self, element: int, level: float = ONE_SIGMA) -> Rounded:
+        lower, median, upper = self._ranked(element).value_at(
+            (1 + level * np.array([-1, 0, 1])) / 2
+        )
+        return Rounded.of(median, upper - median, median - lower)
+
+    def __repr__(self) -> str:
+        shown = [str(self._rounded(i)) for i in range(min(self._expression.size, 8))]
+        values = ", ".join(shown + ["..."] * (self._expression.size > 8))
+        return f"{self.name} = {f'[{values}]' if self.shape else values} {self.unit}".rstrip()

@@ -1,0 +1,108 @@
+"""What went wrong in a fit, in the words of the model."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesinf.compiler.plan import Plan
+from bayesinf.errors import ImproperError, SpecError
+from bayesinf.inference.convergence import R_HAT
+from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.tails import Tail
+from bayesinf.spec.arrays import Array, locate
+from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.printing import numbers
+
+
+class _Fault(NamedTuple):
+    where: str
+    why: str
+    values: str
+    undefined: bool
+
+
+def _faults(plan: Plan, points: Array) -> Iterator[_Fault]:
+    """Each term of the density that is not finite at one of the points."""
+    values = plan.layout.split(points)
+    terms = [
+        (f"{type(o).__name__} {name!r}", o.pointwise, o.wall, o.labels)
+        for name, o in plan.model.observations.items()
+    ]
+    terms += [
+        (f"the prior of {name!r}", p.prior.log_density(p), "its density is zero", None)
+        for name, p in plan.model.parameters.items()
+    ]
+    for owner, term, wall, labels in terms:
+        found = evaluate(term, values).reshape(-1, term.size)
+        undefined = np.isnan(found) | (found == np.inf)
+        bad = undefined if undefined.any() else np.isinf(found)
+        if bad.any():
+            point, element = np.argwhere(bad)[0]
+            used = list(names(term))[:6]
+            shown = ", ".join(f"{name} = {numbers(values[name][point])}" for name in used)
+            where = owner + locate(element, term.shape, labels)
+            yield _Fault(where, wall, shown, bool(undefined.any()))
+
+
+def _undefined(fault: _Fault) -> SpecError:
+    return SpecError(
+        f"{fault.where} is undefined (NaN or infinite) at {fault.values}, which the posterior "
+        "reaches. Bound the priors, or guard the root, logarithm or division with np.where"
+    )
+
+
+def walls(plan: Plan, beyond: Array) -> tuple[str, ...]:
+    """A note on each wall that the posterior touches. Where the density is NaN, raise."""
+    notes = []
+    for fault in _faults(plan, beyond[:64]) if len(beyond) else ():
+        if fault.undefined:
+            raise _undefined(fault)
+        notes.append(
+            f"The posterior touches a wall of zero likelihood in {fault.where}: {fault.why}."
+        )
+    return tuple(notes)
+
+
+def nowhere(plan: Plan, point: Array) -> SpecError:
+    fault = next(_faults(plan, point[None]), None)
+    if fault is None:
+        return SpecError("the model's density or its gradient overflows at every point tried")
+    if fault.undefined:
+        return _undefined(fault)
+    at = f" At {fault.values}" if fault.values else " Here"
+    return SpecError(
+        f"the data are impossible at every point tried within the priors.{at}, {fault.where} "
+        f"has zero likelihood, as when {fault.why}"
+    )
+
+
+def improper(plan: Plan, tail: Tail) -> ImproperError:
+    parameter, name = plan.layout.owner(tail.position)
+    side = "upper" if tail.upper else "lower"
+    end = plan.bounds[tail.upper][tail.position]
+    return ImproperError(
+        f"the posterior is improper: the data do not bound {name} as it goes to {end:g}, and "
+        f"nor does its prior, {parameter.prior}. Any answer would depend on a cut-off, so give "
+        f"the prior {'an' if tail.upper else 'a'} {side} bound ({side}=...)"
+    )
+
+
+def unconverged(plan: Plan, posterior: Posterior) -> str:
+    found = posterior.diagnostics
+    if posterior.failure == "modes" or found is None:
+        return "the posterior has several modes, and their weights could not be found reliably"
+    if found.divergences > 0.0005 * found.draws:
+        problem = f"{found.divergences} of {found.draws} trajectories diverged at the smallest step"
+    else:
+        name = (
+            plan.layout.owner(found.worst)[1] if found.worst < plan.layout.size else "a parameter"
+        )
+        problem = (
+            f"{name} has R-hat {found.r_hat:.3f} (at most {R_HAT} is needed) and "
+            f"{found.ess:.0f} effective draws out of {found.draws}"
+        )
+    return (
+        f"NUTS did not converge: {problem}. Look for parameters that the data cannot tell apart, "
+        "and for jumps in the likelihood; this error's .fit holds the unfinished draws"
+    )

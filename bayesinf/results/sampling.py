@@ -1,0 +1,70 @@
+"""From a model to its posterior, or to an error that says why there is none."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayesinf.compiler.density import log_likelihood
+from bayesinf.compiler.plan import Plan
+from bayesinf.compiler.rewrites import has_fitted_sigma
+from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.inference.modes import Nowhere
+from bayesinf.inference.nuts import StuckError
+from bayesinf.inference.posterior import Diverges, Posterior, explore, quietly, without_parameters
+from bayesinf.report.progress import Progress
+from bayesinf.results import refusals
+from bayesinf.results.target import target_of
+from bayesinf.spec.model import Model
+
+MOST_ESS = 2_000_000
+# With nothing left to sample, this many draws of what was integrated out place a limit to 0.5 %.
+_FREE_DRAWS = 4000
+
+
+def check_seed(seed: Any) -> int:
+    """The user's seed, or a fresh one that can be reported."""
+    if isinstance(seed, np.random.Generator):
+        return int(seed.integers(2**53))
+    if seed is None:
+        return int(np.random.default_rng().integers(2**31))
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise SpecError(f"seed is {seed!r}, but it must be a whole number from 0 up, or None")
+    return int(seed)
+
+
+def check_ess(ess: Any) -> float:
+    if ess is not None and not (isinstance(ess, Real) and 0 < float(ess) <= MOST_ESS):
+        raise SpecError(f"ess is {ess!r}, but it must be a positive number up to {MOST_ESS}")
+    return float(ess or 0)
+
+
+def sample(model: Model, seed: int, ess: float, progress: bool | None) -> tuple[Plan, Posterior]:
+    with Progress(progress) as bar, quietly():
+        plan = Plan(model)
+        posterior = _sample(plan, seed, ess, bar)
+        if posterior.failure and any(map(has_fitted_sigma, model.parameters.values())):
+            # With strong data, it is the other way of writing a hierarchy that has the funnel.
+            plan = Plan(model, centred=True)
+            posterior = _sample(plan, seed, ess, bar)
+    return plan, posterior
+
+
+def _sample(plan: Plan, seed: int, ess: float, bar: Progress) -> Posterior:
+    if not plan.layout.size:
+        evidence = float(log_likelihood(plan.model))
+        if not np.isfinite(evidence):
+            raise refusals.nowhere(plan, np.zeros(0))
+        return without_parameters(evidence, 160 * int(np.ceil(max(_FREE_DRAWS, 1.2 * ess) / 160)))
+    bar.update("compiling")
+    try:
+        return explore(target_of(plan, bar), ess, np.random.default_rng(seed))
+    except Nowhere as error:
+        raise refusals.nowhere(plan, error.point) from None
+    except Diverges as error:
+        raise refusals.improper(plan, error.tail) from None
+    except StuckError as error:
+        raise ConvergenceError(
+            "NUTS could not start, since the gradient is zero or undefined around the mode. "
+            f"Look for a parameter that enters only through a comparison ({error})"
+        ) from None

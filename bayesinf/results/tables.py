@@ -1,0 +1,51 @@
+"""A fit as DataFrames."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesinf.results.estimate import check_level
+from bayesinf.spec.arrays import Shape
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+
+def element_names(name: str, shape: Shape) -> list[str]:
+    return [
+        f"{name}[{', '.join(map(str, index))}]" if index else name for index in np.ndindex(shape)
+    ]
+
+
+def summary(fit: Fit, level: float) -> pd.DataFrame:
+    level, rows = check_level(level), {}
+    for name in fit.model.parameters:
+        marginal = fit[name]
+        ess = np.ravel(marginal.ess)
+        for i, element in enumerate(element_names(name, marginal.shape)):
+            ranked = marginal._ranked(i)
+            median, error = ranked.quantile(0.5)
+            quantiles = ranked.value_at(np.array([(1 - level) / 2, (1 + level) / 2, 0.95]))
+            moments = marginal._moment(1, i)[0], marginal._moment(2, i)[0]
+            rows[element] = [*moments, median, *quantiles, error, ess[i]]
+    columns = ["mean", "std", "median", "lower", "upper", "upper_limit", "mc_error", "ess"]
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), columns)
+
+
+def covariance(fit: Fit, quantities: Any) -> pd.DataFrame:
+    if quantities is None:
+        quantities = list(fit.model.parameters)
+    marginals = [
+        fit[q] for q in (quantities if isinstance(quantities, list | tuple) else [quantities])
+    ]
+    weights = fit.posterior.sample.weights
+    columns = [np.empty((len(weights), 0))]
+    for marginal in marginals:
+        _ = marginal.std  # Raises if there is none.
+        columns.append((marginal._values - np.ravel(marginal.mean)) * np.sqrt(weights)[:, None])
+    residuals = np.hstack(columns)
+    index = [element for m in marginals for element in element_names(m.name, m.shape)]
+    return pd.DataFrame(residuals.T @ residuals, index, index)

@@ -1,0 +1,46 @@
+"""A plan, described to the sampler in arrays."""
+
+import numpy as np
+
+from bayesinf.compiler.merging import joined_priors
+from bayesinf.compiler.plan import Plan
+from bayesinf.inference.target import Target
+from bayesinf.report.progress import Progress
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.expression import Constant
+
+_LEVELS = np.linspace(0, 1, 65).clip(1e-4, 1 - 1e-4)
+
+
+def target_of(
+    plan: Plan, progress: Progress | None = None, kernel_of: Plan | None = None
+) -> Target:
+    """The density of a plan. `kernel_of` lends the compiled code of another with its layout."""
+    size = plan.layout.size
+    lower, upper = plan.bounds
+    table = np.full((len(_LEVELS), size), np.nan)
+    improper, heavy, power = np.zeros((2, size), bool), np.zeros((2, size), bool), np.zeros(size)
+    for prior, index in joined_priors(plan.layout):
+        for side, is_improper in enumerate(prior.improper_ends):
+            improper[side, index] = is_improper
+        # Mixing over the arguments of a prior can give it a heavy tail too.
+        heavy[:, index] = prior.heavy_tailed or (not prior.is_numeric and index.size <= 12)
+        if not prior.is_proper and isinstance(exponent := getattr(prior, "index", None), Constant):
+            power[index] = exponent.value
+        elif prior.is_proper and prior.is_numeric:
+            table[:, index] = prior.quantile(np.multiply.outer(_LEVELS, np.ones(index.shape)))
+    heavy &= np.isinf([lower, upper])
+
+    def quantile(uniform: Array) -> Array:
+        place = uniform * (len(_LEVELS) - 1)
+        row, columns = place.astype(int).clip(0, len(_LEVELS) - 2), np.arange(size)
+        return table[row, columns] + (place - row) * (table[row + 1, columns] - table[row, columns])
+
+    derived = [name for step in plan.removed for name in step.formulas or ()]
+
+    def watched(x: Array) -> Array:
+        values = plan.values(x, 0)
+        return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
+
+    kernel, progress = (kernel_of or plan).kernel, progress or Progress()
+    return Target(kernel, lower, upper, quantile, improper, heavy, power, watched, None, progress)

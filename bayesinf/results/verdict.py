@@ -1,0 +1,98 @@
+"""A fit in plain words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from bayesinf.report import rounding
+from bayesinf.results.marginal import Marginal
+from bayesinf.results.tables import element_names
+from bayesinf.spec.systematics import UNIT_NORMAL
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+_MOST_ROWS = 24
+
+
+class Row(NamedTuple):
+    name: str
+    value: str
+    limit: str
+
+
+def rows(fit: Fit) -> tuple[list[Row], int]:
+    """The leading parameters, with that of interest first and sources last; and how many remain."""
+    model = fit.model
+    order = sorted(
+        model.parameters.values(),
+        key=lambda p: (p.name != model.poi, p.size > _MOST_ROWS, p.prior == UNIT_NORMAL),
+    )
+    found: list[Row] = []
+    for parameter in order:
+        if len(found) + parameter.size > _MOST_ROWS and found:
+            break
+        marginal = fit[parameter.name]
+        for i, name in enumerate(element_names(parameter.name, parameter.shape)[:_MOST_ROWS]):
+            value = f"{marginal._rounded(i)} {parameter.unit}".rstrip()
+            found.append(Row(name, value, _limit(marginal, i)))
+    return found, sum(parameter.size for parameter in order) - len(found)
+
+
+def _limit(marginal: Marginal, element: int) -> str:
+    """A limit, if the posterior comes close to one of its bounds."""
+    lower, upper = marginal._support(element)
+    q05, q16, q50, q84, q95 = marginal._ranked(element).value_at(
+        np.array([0.05, 0.16, 0.5, 0.84, 0.95])
+    )
+    room = (q50 - lower) / (q50 - q16 + 1e-300), (upper - q50) / (q84 - q50 + 1e-300)
+    if min(room) > 4:
+        return ""
+    sign, value = ("<", q95) if room[0] <= room[1] else (">", q05)
+    return f"{sign} {rounding.limit(value, (q84 - q16) / 2)}"
+
+
+def status(fit: Fit) -> str:
+    posterior, found = fit.posterior, fit.posterior.diagnostics
+    if posterior.failure:
+        return "NOT CONVERGED: do not quote these numbers."
+    if found is None:
+        return "Exact: there was nothing to sample."
+    points = len(posterior.sample.x)
+    if fit.method == "resampled":
+        return f"Converged: {points} points, reweighted from a fit with other priors."
+    if "energy" not in posterior.statistics:
+        return f"Converged: {points} weighted points, from a proposal that NUTS shaped."
+    sharpened = f", sharpened by {points} weighted points" if posterior.weighted else ""
+    return (
+        f"Converged: R-hat {found.r_hat:.3f}, {found.ess:.0f} effective NUTS draws, "
+        f"{found.divergences or 'no'} divergences{sharpened}."
+    )
+
+
+def notes(fit: Fit) -> list[str]:
+    """What a reader of the numbers should know."""
+    found = list(fit.walls)
+    for name, parameter in fit.model.parameters.items():
+        if parameter.size <= _MOST_ROWS and name in fit.plan.layout.parameters:
+            for i, element in enumerate(element_names(name, parameter.shape)):
+                if len(fit.posterior.modes) > 1 and len(fit[name]._smoothed(i).regions(0.95)) > 1:
+                    found.append(f"The posterior of {element} has several peaks; see .regions().")
+    return found[:6]
+
+
+def text(fit: Fit) -> str:
+    shown, more = rows(fit)
+    table = [
+        Row("", "median, 68 % interval", "95 % limit" * any(row.limit for row in shown)),
+        *shown,
+    ]
+    widths = [max(len(row[i]) for row in table) for i in (0, 1)]
+    lines = [
+        f"Fit of {', '.join(list(fit.model.observations)[:6])}{', ...' * (len(fit.model.observations) > 6)} (seed {fit.seed})"
+    ]
+    lines += [f"  {a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in table if shown]
+    lines += [f"  ... and {more} more in .summary()"] * bool(more)
+    return "\n".join([*lines, status(fit), *notes(fit)])

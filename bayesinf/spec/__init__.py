@@ -1,0 +1,1 @@
+"""What a model says. Importing this floor needs NumPy alone."""

@@ -1,0 +1,75 @@
+"""Log densities that several distributions and observations share, as expressions."""
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array, require
+from bayesinf.spec.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.shaping import total
+from bayesinf.spec.tracing import gammaln, where
+
+
+def wall(beyond: Operand, log_density: Expression) -> Expression:
+    """Zero density where `beyond` holds."""
+    if isinstance(beyond, Constant) and not beyond.value.any():
+        return log_density
+    return apply("wall", beyond, log_density)
+
+
+def xlogy(x: Operand, y: Operand) -> Expression:
+    return apply("xlogy", x, y)
+
+
+def poisson(n: Expression, mean: Expression) -> Expression:
+    """ln(mean**n exp(-mean) / Gamma(n + 1)), for any real n > -1.
+
+    PyMC's Poisson and Gamma subtract terms of size n ln n, which leaves noise for a very large
+    n. Here the terms that vary are taken about their peak, and the rest is Stirling's series.
+    """
+    if not isinstance(n, Constant):
+        return xlogy(n, mean) - mean - gammaln(n + 1)
+    pivot = np.maximum(n, 1.0)
+    stirling = -0.5 * np.log(pivot) - LOG_ROOT_2PI - 1 / (12 * pivot)
+    peak = where(n > 1e4, stirling, n * np.log(pivot) - pivot - gammaln(n + 1))
+    return xlogy(n, mean / pivot) - (mean - pivot) + peak
+
+
+def normal(residual: Expression, sigma: Expression) -> Expression:
+    return wall(sigma <= 0, apply("normal", residual / sigma) - np.log(sigma))
+
+
+def normal_multivariate(residual: Expression, covariance: Expression) -> Expression:
+    if not isinstance(covariance, Constant):
+        sigma = np.sqrt(np.diagonal(covariance))
+        correlation = covariance / (sigma[:, None] * sigma)
+        joint = apply("normal_multivariate", residual / sigma, correlation)
+        return wall(np.min(np.diagonal(covariance)) <= 0, joint - total(np.log(sigma)))
+    from scipy.linalg import solve_triangular
+
+    root = np.linalg.cholesky(covariance.value)
+    pulls = apply("matvec", solve_triangular(root, np.eye(len(root)), lower=True), residual)
+    return total(apply("normal", pulls), -1) - np.log(np.diag(root)).sum()
+
+
+def check_covariance(covariance: Expression, what: str) -> None:
+    if covariance.ndim != 2 or covariance.shape[0] != covariance.shape[1]:
+        raise SpecError(f"{what} must be a square matrix, not of shape {covariance.shape}")
+    if not isinstance(covariance, Constant):
+        return
+    matrix: Array = covariance.value
+    require(np.isfinite(matrix), matrix, what, "it must be finite")
+    variances = np.diag(matrix)
+    require(variances > 0, variances, f"{what}: the diagonal", "a variance must be positive")
+    correlation = matrix / np.sqrt(variances) / np.sqrt(variances)[:, None]
+    symmetric = np.abs(correlation - correlation.T) < 1e-6
+    require(symmetric, matrix, what, "its mirror entry differs, and it must be symmetric")
+    try:
+        singular = np.diag(np.linalg.cholesky(correlation)).min() < 3e-8
+    except np.linalg.LinAlgError:
+        singular = True
+    if singular:
+        raise SpecError(
+            f"{what} is not positive definite: its smallest eigenvalue is "
+            f"{np.linalg.eigvalsh(matrix)[0]:.4g}. Check the correlations, and their rounding"
+        )

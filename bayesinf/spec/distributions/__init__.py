@@ -1,0 +1,1 @@
+"""Distributions, which serve as priors and as line shapes."""

@@ -1,0 +1,191 @@
+"""What every distribution offers, and truncation."""
+
+from dataclasses import field
+from math import inf
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesinf.errors import ImproperError, SpecError
+from bayesinf.spec.arrays import Array, Shape, as_array
+from bayesinf.spec.component import Component, component
+from bayesinf.spec.densities import wall
+from bayesinf.spec.expression import Constant, Expression, Operand
+from bayesinf.spec.formulas import log_difference
+from bayesinf.spec.tracing import where
+
+
+def is_open(end: Expression) -> bool:
+    return isinstance(end, Constant) and bool(np.isinf(end.value).all())
+
+
+class Distribution(Component):
+    """A normalised density, whose arguments may be expressions."""
+
+    # Makes NumPy and expressions leave `yield * distribution` to us.
+    __array_ufunc__: ClassVar[None] = None
+
+    #: The density may fall as a power, so that a mean or a variance may not exist.
+    heavy_tailed: ClassVar[bool] = False
+    #: The number of trailing axes that make up one draw.
+    event_ndim: ClassVar[int] = 0
+
+    @property
+    def support(self) -> tuple[Expression, Expression]:
+        return Constant(-inf), Constant(inf)
+
+    @property
+    def value_shape(self) -> Shape:
+        return self._common_shape(
+            **{k: v.shape for k, v in self.arguments.items() if isinstance(v, Expression)}
+        )
+
+    @property
+    def improper_ends(self) -> tuple[bool, bool]:
+        """Whether the integral diverges at the lower end, and at the upper end."""
+        return False, False
+
+    @property
+    def is_proper(self) -> bool:
+        return not any(self.improper_ends)
+
+    def log_density(self, x: Expression) -> Expression:
+        """The log density of an x that is known to lie within the support."""
+        raise NotImplementedError
+
+    def log_density_anywhere(self, x: Expression) -> Expression:
+        lower, upper = self.support
+        outside = (x < lower) | (x > upper)
+        return wall(np.max(outside, -1) if self.event_ndim else outside, self.log_density(x))
+
+    def log_probability(self, lower: Expression, upper: Expression) -> Expression:
+        """ln P(lower < x < upper), for limits within the support. Accurate far in a tail."""
+        raise SpecError(f"{type(self).__name__} has no cumulative distribution")
+
+    def quantile(self, probability: Array) -> Array:
+        """The values that uniform random numbers stand for. The arguments must be numbers."""
+        raise NotImplementedError
+
+    def pdf(self, x: Any) -> Any:
+        """The density at x."""
+        self.need_numbers("pdf")
+        return np.exp(np.asarray(self.log_density_anywhere(Constant(as_array(x, "x")))))[()]
+
+    def cdf(self, x: Any) -> Any:
+        """The probability of a value no larger than x."""
+        self.need_numbers("cdf", proper=True)
+        lower, upper = self.support
+        points = as_array(x, "x")
+        inside = np.asarray(self.log_probability(lower, np.clip(Constant(points), lower, upper)))
+        inside = np.where(points >= np.asarray(upper), 1.0, np.exp(inside))
+        return np.where(points <= np.asarray(lower), 0.0, inside)[()]
+
+    def draw(self, n: int, seed: Any = None) -> Array:
+        """n independent draws, along the first axis."""
+        self.need_numbers("draw", proper=True)
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise SpecError(f"draw needs a whole number of draws, not {n!r}")
+        return self.quantile(np.random.default_rng(seed).random((n, *self.value_shape)))
+
+    def need_numbers(self, method: str, proper: bool = False) -> None:
+        if not self.is_numeric:
+            raise SpecError(f"{self}.{method} needs numbers for arguments, not parameters")
+        if proper and not self.is_proper:
+            raise ImproperError(f"{self} is improper, so it has no {method}; give it both bounds")
+
+
+class Bounded(Distribution):
+    """A distribution of one continuous variable, with arguments `lower` and `upper`."""
+
+    lower: Operand
+    upper: Operand
+    #: The support before truncation.
+    natural: ClassVar[tuple[float, float]] = (-inf, inf)
+
+    @property
+    def support(self) -> tuple[Expression, Expression]:
+        low, high = self.natural
+        return (
+            self.lower if low == -inf else np.maximum(self.lower, low),
+            self.upper if high == inf else np.minimum(self.upper, high),
+        )
+
+    def _check(self) -> None:
+        super()._check()
+        _ = self.value_shape
+        for name in ("lower", "upper"):
+            self._require_numbers(
+                "an array of bounds must be all finite or all infinite; use two parameters",
+                lambda bound: np.isfinite(bound) | np.isinf(bound).all(),
+                name,
+            )
+        lower, upper = self.support
+        if isinstance(lower, Constant) and isinstance(upper, Constant):
+            rule = f"it must lie below the upper end, {upper}"
+            self._require("lower", lower, lower.value < upper.value, rule)
+
+
+@component
+class Truncated(Bounded):
+    """A family that `lower=` and `upper=` cut and renormalise.
+
+    A subclass gives its log density, the logs of its two tails, and their inverse.
+    """
+
+    lower: Operand = field(default=-inf, kw_only=True)
+    upper: Operand = field(default=inf, kw_only=True)
+
+    def _log_density(self, x: Expression) -> Expression:
+        raise NotImplementedError
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        raise NotImplementedError
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        raise NotImplementedError
+
+    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+        """The mass between two limits before truncation, from the nearer tail."""
+        from_start, to_end = (
+            isinstance(limit, Constant) and bool((limit.value == end).all())
+            for limit, end in zip((lower, upper), self.natural, strict=True)
+        )
+        if from_start:
+            return Constant(0.0) if to_end else self._log_tail(upper, False)
+        above = self._log_tail(lower, True)
+        if to_end:
+            return above
+        return where(
+            above < np.log(0.5),
+            log_difference(above, self._log_tail(upper, True)),
+            log_difference(self._log_tail(upper, False), self._log_tail(lower, False)),
+        )
+
+    def _normaliser(self) -> Expression:
+        mass = self._log_mass(*self.support)
+        if isinstance(mass, Constant) and not np.isfinite(mass.value).all():
+            raise SpecError(f"{self} has no probability between its bounds; widen them")
+        return mass
+
+    def log_density(self, x: Expression) -> Expression:
+        lower, upper = self.support
+        density = self._log_density(x) - self._normaliser()
+        return density if is_open(lower) or is_open(upper) else wall(upper <= lower, density)
+
+    def log_probability(self, lower: Expression, upper: Expression) -> Expression:
+        return self._log_mass(lower, upper) - self._normaliser()
+
+    def quantile(self, probability: Array) -> Array:
+        lower, upper = self.support
+        mass = np.asarray(self._normaliser())
+        with np.errstate(all="ignore"):
+            below = np.logaddexp(
+                np.asarray(self._log_tail(lower, False)), mass + np.log(probability)
+            )
+            above = np.logaddexp(
+                np.asarray(self._log_tail(upper, True)), mass + np.log1p(-probability)
+            )
+            x = np.where(
+                below < above, self._invert_tail(below, False), self._invert_tail(above, True)
+            )
+        return np.clip(x, np.asarray(lower), np.asarray(upper))

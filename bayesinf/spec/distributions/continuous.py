@@ -1,0 +1,264 @@
+"""The standard continuous families. Each takes `lower=` and `upper=`, and is renormalised."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from bayesinf.spec import densities
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.component import component
+from bayesinf.spec.densities import wall
+from bayesinf.spec.distributions.base import Truncated
+from bayesinf.spec.expression import Expression, Operand, apply
+from bayesinf.spec.operations import resolve
+from bayesinf.spec.tracing import where
+
+
+def special(name: str, *arguments: Any) -> Array:
+    return resolve(f"scipy.special:{name}")(*map(np.asarray, arguments))
+
+
+class _Symmetric(Truncated):
+    """A symmetric shape, moved and stretched. Subclasses describe the standard one."""
+
+    @property
+    def _centre_and_scale(self) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _standard(self, z: Expression) -> Expression:
+        raise NotImplementedError
+
+    def _standard_log_cdf(self, z: Expression) -> Expression:
+        raise NotImplementedError
+
+    def _standard_quantile(self, log_probability: Array) -> Array:
+        raise NotImplementedError
+
+    def _log_density(self, x: Expression) -> Expression:
+        centre, scale = self._centre_and_scale
+        return wall(scale <= 0, self._standard((x - centre) / scale) - np.log(scale))
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        centre, scale = self._centre_and_scale
+        return self._standard_log_cdf((centre - x if upper else x - centre) / scale)
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        centre, scale = self._centre_and_scale
+        z = self._standard_quantile(log_probability)
+        return centre.value + scale.value * (-z if upper else z)
+
+
+@component
+class Normal(_Symmetric):
+    """The Gaussian, exp(-(x - mean)**2 / (2 sigma**2)) / (sigma sqrt(2 pi))."""
+
+    mean: Operand
+    sigma: Operand
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("mean")
+        self._require_positive("sigma")
+
+    @property
+    def _centre_and_scale(self) -> tuple[Any, Any]:
+        return self.mean, self.sigma
+
+    def _standard(self, z: Expression) -> Expression:
+        return apply("normal", z)
+
+    def _standard_log_cdf(self, z: Expression) -> Expression:
+        return apply("log_ndtr", z)
+
+    def _standard_quantile(self, log_probability: Array) -> Array:
+        return special("ndtri_exp", log_probability)
+
+
+@component
+class StudentT(_Symmetric):
+    """Student's t: (1 + z**2 / dof)**(-(dof + 1) / 2), with z = (x - centre) / scale."""
+
+    dof: Operand
+    centre: Operand
+    scale: Operand
+    heavy_tailed = True
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("centre")
+        self._require_positive("dof", "scale")
+
+    @property
+    def _centre_and_scale(self) -> tuple[Any, Any]:
+        return self.centre, self.scale
+
+    def _standard(self, z: Expression) -> Expression:
+        return wall(self.dof <= 0, apply("student_t", z, self.dof))
+
+    def _standard_log_cdf(self, z: Expression) -> Expression:
+        return student_t_log_cdf(z, self.dof)
+
+    def _standard_quantile(self, log_probability: Array) -> Array:
+        return special("stdtrit", self.dof, np.exp(log_probability))
+
+
+def student_t_log_cdf(z: Expression, dof: Expression) -> Expression:
+    # The incomplete beta function has an infinite slope at z = 0, which is stepped around.
+    tail = apply("betainc", dof / 2, 0.5, dof / (dof + np.maximum(z**2, 1e-8))) / 2
+    centre = 0.5 + z * np.exp(apply("student_t", 0.0, dof))
+    return np.log(where(z**2 < 1e-8, centre, where(z < 0, tail, 1 - tail)))
+
+
+@component
+class Cauchy(_Symmetric):
+    """The Breit-Wigner, 1 / (pi half_width (1 + z**2)), with z = (x - centre) / half_width."""
+
+    centre: Operand
+    half_width: Operand
+    heavy_tailed = True
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("centre")
+        self._require_positive("half_width")
+
+    @property
+    def _centre_and_scale(self) -> tuple[Any, Any]:
+        return self.centre, self.half_width
+
+    def _standard(self, z: Expression) -> Expression:
+        return apply("cauchy", z)
+
+    def _standard_log_cdf(self, z: Expression) -> Expression:
+        return np.log(np.arctan2(1.0, -z) / np.pi)
+
+    def _standard_quantile(self, log_probability: Array) -> Array:
+        return -1 / np.tan(np.pi * np.exp(log_probability))
+
+
+@component
+class LogNormal(Truncated):
+    """ln x is normal, with mean ln(median) and sigma ln(factor)."""
+
+    median: Operand
+    factor: Operand
+    natural = (0.0, inf)
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_positive("median", "factor")
+        self._require_numbers("it must exceed 1: for 20 %, give 1.2", lambda v: v > 1, "factor")
+
+    def _log_density(self, x: Expression) -> Expression:
+        of_log = densities.normal(np.log(x / self.median), np.log(self.factor))
+        return wall((x <= 0) | (self.median <= 0) | (self.factor <= 1), of_log - np.log(x))
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        z = np.log(x / self.median) / np.log(self.factor)
+        return apply("log_ndtr", -z if upper else z)
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        z = special("ndtri_exp", log_probability)
+        return self.median.value * self.factor.value ** (-z if upper else z)
+
+
+@component
+class Exponential(Truncated):
+    """exp(-x / mean) / mean, for positive x."""
+
+    mean: Operand
+    natural = (0.0, inf)
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_positive("mean")
+
+    def _log_density(self, x: Expression) -> Expression:
+        return wall(self.mean <= 0, -x / self.mean - np.log(self.mean))
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        return -x / self.mean if upper else np.log(-np.expm1(-x / self.mean))
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        return -self.mean.value * (log_probability if upper else np.log1p(-np.exp(log_probability)))
+
+
+class _GammaFamily(Truncated):
+    natural = (0.0, inf)
+    shape: Operand
+    rate: Operand
+
+    def _log_density(self, x: Expression) -> Expression:
+        density = densities.poisson(self.shape - 1, self.rate * x) + np.log(self.rate)
+        return wall((self.shape <= 0) | (self.rate <= 0), density)
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        return np.log(apply("gammaincc" if upper else "gammainc", self.shape, self.rate * x))
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        inverse = "gammainccinv" if upper else "gammaincinv"
+        return special(inverse, self.shape, np.exp(log_probability)) / self.rate.value
+
+
+@component
+class Gamma(_GammaFamily):
+    """rate**shape x**(shape - 1) exp(-rate x) / Gamma(shape), for positive x."""
+
+    shape: Operand
+    rate: Operand
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_positive("shape", "rate")
+
+
+@component
+class Sideband(_GammaFamily):
+    """A background known from `counts` events in a control region or a simulation.
+
+    `scale` is the number of events expected in the signal region for each one there. With a flat
+    prior on the control rate, the background is Gamma(counts + 1, 1 / scale).
+    (Prosper, Probability and Statistical Inference, 2005, eq. 3.55.)
+    """
+
+    counts: Operand
+    scale: Operand
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("counts")
+        self._require_numbers("it must not be negative", lambda v: v >= 0, "counts")
+        self._require_positive("scale")
+
+    @property
+    def shape(self) -> Expression:  # type: ignore[override]
+        return self.counts + 1
+
+    @property
+    def rate(self) -> Expression:  # type: ignore[override]
+        return 1 / self.scale
+
+
+@component
+class Beta(Truncated):
+    """x**(a - 1) (1 - x)**(b - 1) / B(a, b), between 0 and 1."""
+
+    a: Operand
+    b: Operand
+    natural = (0.0, 1.0)
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_positive("a", "b")
+
+    def _log_density(self, x: Expression) -> Expression:
+        return wall((self.a <= 0) | (self.b <= 0), apply("beta", x, self.a, self.b))
+
+    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+        arguments = (self.b, self.a, 1 - x) if upper else (self.a, self.b, x)
+        return np.log(apply("betainc", *arguments))
+
+    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+        inverse = "betainccinv" if upper else "betaincinv"
+        return special(inverse, self.a, self.b, np.exp(log_probability))

@@ -1,0 +1,177 @@
+"""Walks over expressions. None is recursive, so a graph may be of any depth."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.expression import Constant, Expression, apply, compute, missing_axes
+from bayesinf.spec.shaping import broadcast_to, expand_dims
+
+type Rule = Callable[[Expression], Expression]
+
+# Numbers that one node may hold at a time when it is evaluated for many draws.
+_CHUNK = 1 << 21
+
+
+def postorder[T](
+    roots: Iterable[T], children: Callable[[T], Sequence[T]], key: Callable[[T], Hashable]
+) -> list[T]:
+    """Each item once, after all its children."""
+    order, seen = [], set()
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        item, ready = stack.pop()
+        if ready:
+            order.append(item)
+        elif key(item) not in seen:
+            seen.add(key(item))
+            stack.append((item, True))
+            stack += [(child, False) for child in reversed(children(item))]
+    return order
+
+
+def walk(*roots: Expression, priors: bool = False) -> list[Expression]:
+    """Each distinct node, children first; with `priors`, on into the parameters' priors."""
+    return postorder(roots, attrgetter("needs" if priors else "children"), attrgetter("digest"))
+
+
+def transform(roots: Sequence[Expression], rule: Rule, priors: bool = False) -> list[Expression]:
+    """Rebuild from the leaves up, passing each node, with its new children, through `rule`."""
+    done: dict[bytes, Expression] = {}
+    for node in walk(*roots, priors=priors):
+        old = node.needs if priors else node.children
+        new = [done[child.digest] for child in old]
+        changed = any(a.digest != b.digest for a, b in zip(old, new, strict=True))
+        done[node.digest] = rule(node.rebuild(new) if changed else node)
+    return [done[root.digest] for root in roots]
+
+
+def is_named(node: Expression) -> bool:
+    return node.op in ("parameter", "placeholder")
+
+
+def replacing(replacements: Mapping[str, Expression]) -> Rule:
+    """The rule that replaces parameters and placeholders by name."""
+    return lambda node: replacements.get(node.static[0], node) if is_named(node) else node
+
+
+def substitute(root: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    return transform([root], replacing(replacements))[0]
+
+
+def names(*roots: Expression) -> dict[str, Expression]:
+    """The parameters and placeholders that the values of `roots` depend on."""
+    return {node.static[0]: node for node in walk(*roots) if is_named(node)}
+
+
+def apply_batched(
+    node: Expression, children: Sequence[Expression], batched: Sequence[bool]
+) -> Expression:
+    """The operation of `node`, on children of which some have gained a leading axis."""
+    missing = missing_axes(node.op, [child.ndim for child in node.children])
+    length = next(len(child) for child, has in zip(children, batched, strict=True) if has)
+    aligned = []
+    for child, has_axis, n in zip(children, batched, missing, strict=True):
+        if has_axis:
+            child = expand_dims(child, tuple(range(1, n + 1)))
+        elif node.op == "concatenate":
+            child = broadcast_to(child, (length, *child.shape))
+        aligned.append(child)
+    return apply(node.op, *aligned, static=node.static)
+
+
+def vectorise(root: Expression, replacements: Mapping[str, Expression]) -> Expression:
+    """Replace names by expressions with one more leading axis, which the result gains too."""
+    done: dict[bytes, Expression] = {}
+    for node in walk(root):
+        batched = [child.digest in done for child in node.children]
+        if is_named(node) and node.static[0] in replacements:
+            done[node.digest] = replacements[node.static[0]]
+        elif any(batched):
+            children = [done.get(child.digest, child) for child in node.children]
+            done[node.digest] = apply_batched(node, children, batched)
+    length = len(next(iter(replacements.values())))
+    return broadcast_to(done.get(root.digest, root), (length, *root.shape))
+
+
+def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
+    """The value at each draw. Each of `values`, and the result, leads with the axis of draws."""
+    nodes = walk(root)
+    used = {node.static[0]: values[node.static[0]] for node in nodes if is_named(node)}
+    draws = max((len(value) for value in used.values()), default=1)
+    step = max(1, _CHUNK // max(1, *(node.size for node in nodes if node.op != "constant"), 1))
+    parts = [
+        _evaluate(nodes, {k: v[i : i + step] if len(v) > 1 else v for k, v in used.items()})
+        for i in range(0, draws, step)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def evaluate_at(root: Expression, point: Mapping[str, Any]) -> Array:
+    """The value at one point."""
+    return evaluate(root, {name: np.asarray(point[name], float)[None] for name in names(root)})[0]
+
+
+def _evaluate(nodes: list[Expression], values: Mapping[str, Array]) -> Array:
+    uses = Counter(child.digest for node in nodes for child in node.children)
+    done: dict[bytes, Array] = {}
+    for node in nodes:
+        if isinstance(node, Constant):
+            done[node.digest] = node.value[None]
+        elif is_named(node):
+            done[node.digest] = values[node.static[0]]
+        else:
+            arrays = [done[child.digest] for child in node.children]
+            done[node.digest] = compute(node.op, arrays, node.static)
+            for child in node.children:
+                uses[child.digest] -= 1
+                if not uses[child.digest]:
+                    del done[child.digest]
+    return done[nodes[-1].digest]
+
+
+_LINEAR = set("add negative sum cumsum take expand flatten concatenate".split())
+
+
+def known_entries(root: Expression) -> Array:
+    """The entries whose value no parameter can change, and NaN for all the others."""
+    done: dict[bytes, Array] = {}
+    for node in walk(root):
+        arrays = [done[child.digest] for child in node.children]
+        if isinstance(node, Constant):
+            value = node.value[None]
+        elif node.op in _LINEAR:
+            value = compute(node.op, arrays, node.static)
+        elif node.op in ("multiply", "offset", "matvec", "divide", "offset_two_sided"):
+            value = np.where(_can_differ_from_zero(node.op, arrays), np.nan, 0.0)
+            value = np.broadcast_to(value, (1, *node.shape))
+        else:
+            value = np.full((1, *node.shape), np.nan)
+        done[node.digest] = value
+    return done[root.digest][0]
+
+
+def _can_differ_from_zero(op: str, arrays: list[Array]) -> Array:
+    flags = [(array != 0).astype(float) for array in arrays]
+    if op == "divide":
+        return compute("multiply", [flags[0], np.ones_like(flags[1])])
+    if op == "offset_two_sided":
+        return compute("multiply", [flags[0], compute("add", flags[1:])])
+    return compute(op, flags)
+
+
+def drop_zeros(node: Expression) -> Expression:
+    """The rule that forgets what is multiplied by 0, or what a fixed condition never selects."""
+    zero = [isinstance(child, Constant) and not child.value.any() for child in node.children]
+    if (node.op in ("multiply", "matvec", "offset") and any(zero)) or (
+        node.op == "divide" and zero[0]
+    ):
+        return Constant(np.zeros(node.shape))
+    if node.op == "where" and isinstance(condition := node.children[0], Constant):
+        if zero[0] or condition.value.all():
+            return broadcast_to(node.children[2 if zero[0] else 1], node.shape)
+    return node

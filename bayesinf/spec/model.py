@@ -1,0 +1,275 @@
+"""Models: observations that share parameters by name."""
+
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec import correlations as correlating
+from bayesinf.spec.arrays import check_name, require
+from bayesinf.spec.correlations import Correlated, Pairs
+from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.flat import Flat
+from bayesinf.spec.expression import Constant, Expression, as_expression
+from bayesinf.spec.graph import Rule, drop_zeros, replacing, transform, walk
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.measurements import Measurements
+from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.shaping import broadcast_to
+
+type Changes = Mapping[Any, Any] | None
+
+
+class Model:
+    """One or more observations, and the priors of the parameters in them.
+
+    A model never changes. Its methods take keywords or a dict, and return a new model.
+    `a + b` combines two experiments, which share parameters by name.
+
+    Args:
+        observations: `Counts`, `Measurements` and so on, each with its own name.
+        correlations: Partial correlations of sources, as `{("jes_a", "jes_b"): 0.5}`.
+        poi: The name of the parameter of interest, which reports put first.
+
+    Attributes:
+        observations: The observations by name.
+        parameters: The free parameters by name.
+        fixed: The values that `fix` has given, by name.
+    """
+
+    observations: Mapping[str, Observation]
+    parameters: Mapping[str, Parameter]
+    correlations: Pairs
+    correlated: Correlated
+    fixed: Mapping[str, Expression]
+    poi: str | None
+
+    def __init__(
+        self, *observations: Observation, correlations: Any = None, poi: str | None = None
+    ) -> None:
+        by_name: dict[str, Observation] = {}
+        for observation in observations:
+            if not isinstance(observation, Observation):
+                raise SpecError(
+                    "Model takes observations, such as bi.Counts(...), and finds the parameters "
+                    f"in them by itself; it was given a {type(observation).__name__}"
+                )
+            if observation.name in by_name:
+                raise SpecError(
+                    f"two observations are named {observation.name!r}; "
+                    "rename one, if they are indeed different data"
+                )
+            by_name[observation.name] = observation
+        if not by_name:
+            raise SpecError("a Model needs at least one observation")
+        parameters = parameters_of(*(e for o in observations for e in o.expressions))
+        if shared := by_name.keys() & parameters.keys():
+            raise SpecError(f"{shared.pop()!r} names both an observation and a parameter")
+        pairs = correlating.normalise({} if correlations is None else correlations)
+        require_known([name for pair in pairs for name in pair], parameters, "parameter")
+        require_known([] if poi is None else [poi], parameters, "parameter")
+        pairs = {pair: value for pair, value in pairs.items() if value}
+        vars(self).update(
+            observations=MappingProxyType(by_name),
+            parameters=MappingProxyType(parameters),
+            correlations=MappingProxyType(pairs),
+            correlated=Correlated.of(pairs, parameters),
+            fixed=MappingProxyType({}),
+            poi=poi,
+        )
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError("a model cannot be changed; its methods return a new one")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        observations = tuple(self.observations.values())
+        return assemble, (observations, dict(self.correlations), self.poi, dict(self.fixed))
+
+    def __add__(self, other: "Model") -> "Model":
+        other = Model(other) if isinstance(other, Observation) else other
+        if not isinstance(other, Model):
+            return NotImplemented
+        for a, b in (self, other), (other, self):
+            for name, value in a.fixed.items():
+                if name in b.parameters or b.fixed.get(name, value).digest != value.digest:
+                    raise SpecError(
+                        f"{name!r} is fixed at {value} in only one of the two models; "
+                        "fix it in the sum, or rename it in one"
+                    )
+        pois = {self.poi, other.poi} - {None}
+        return assemble(
+            [*self.observations.values(), *other.observations.values()],
+            correlating.normalise(self.correlations, other.correlations),
+            pois.pop() if len(pois) == 1 else None,
+            {**self.fixed, **other.fixed},
+        )
+
+    def __radd__(self, other: Any) -> "Model":
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def transformed(self, rule: Rule, correlations: Pairs | None = None) -> "Model":
+        """The model with `rule` applied to every node of every expression, priors included."""
+        old = [e for observation in self.observations.values() for e in observation.expressions]
+        new = dict(zip((e.digest for e in old), transform(old, rule, priors=True), strict=True))
+        observations = [
+            observation
+            if all(new[e.digest].digest == e.digest for e in observation.expressions)
+            else observation.map(lambda e: new[e.digest])
+            for observation in self.observations.values()
+        ]
+        return self.with_observations(observations, correlations)
+
+    def with_observations(
+        self, observations: Iterable[Observation], correlations: Pairs | None = None
+    ) -> "Model":
+        pairs = self.correlations if correlations is None else correlations
+        return assemble(observations, pairs, self.poi, self.fixed)
+
+    def fix(self, values: Changes = None, /, **named: Any) -> "Model":
+        """Set parameters to values, and drop the parameters that then no longer matter.
+
+        A source is fixed in sigmas. Sources that are correlated with it follow, as their joint
+        prior says.
+        """
+        fixed = {}
+        for name, value in changes(values, named, self.parameters, "parameter").items():
+            value = as_expression(value, f"the value of {name!r}")
+            if isinstance(value, Constant):
+                require(np.isfinite(value.value), value.value, name, "it must be finite")
+            fixed[name] = broadcast_to(value, self.parameters[name].shape)
+        model = self
+        if known := {name: float(fixed[name]) for name in self.correlated.names if name in fixed}:
+            outcome, pairs = self.correlated.given(known)
+            priors = {k: v for k, v in outcome.items() if isinstance(v, Distribution)}
+            fixed |= {k: Constant(v) for k, v in outcome.items() if k not in priors}
+            model = self.with_observations(self.observations.values(), pairs).with_priors(priors)
+        replace = replacing(fixed)
+        untouched = {node.digest for node in model.nodes}
+        model = model.transformed(
+            lambda node: replace(node) if node.digest in untouched else drop_zeros(node)
+        )
+        return assemble(
+            model.observations.values(), model.correlations, model.poi, {**self.fixed, **fixed}
+        )
+
+    def with_priors(self, priors: Changes = None, /, **named: Distribution) -> "Model":
+        """Give parameters new priors."""
+        new = changes(priors, named, self.parameters, "parameter")
+
+        def rule(node: Expression) -> Expression:
+            if isinstance(node, Parameter) and node.name in new:
+                return node.replace(prior=new[node.name])
+            return node
+
+        # A new prior may mention a parameter whose own prior is being changed too.
+        for name, prior in new.items():
+            if isinstance(prior, Distribution) and not prior.is_numeric:
+                if name in parameters_of(*prior.expressions):
+                    raise SpecError(f"the prior of {name!r} cannot depend on {name!r} itself")
+                new[name] = prior.map(lambda e: transform([e], rule, priors=True)[0])
+        return self.transformed(rule)
+
+    def with_data(self, data: Changes = None, /, **named: Any) -> "Model":
+        """Give observations new data. A dict sets other arguments too: `{"trials": 20}`."""
+        new = changes(data, named, self.observations, "observation")
+        return self.with_observations(
+            observation.with_data(new[name]) if name in new else observation
+            for name, observation in self.observations.items()
+        )
+
+    def with_correlations(self, correlations: Any) -> "Model":
+        """Set the correlations of these pairs of sources. 0 removes one."""
+        pairs = correlating.normalise(correlations)
+        require_known([name for pair in pairs for name in pair], self.parameters, "parameter")
+        return self.with_observations(self.observations.values(), {**self.correlations, **pairs})
+
+    def rename(self, names: Changes = None, /, **named: str) -> "Model":
+        """Rename parameters and observations. Parameters that get one name become one."""
+        new = changes(names, named, {*self.parameters, *self.observations}, "name")
+        for old, name in list(new.items()):
+            check_name(name, f"the new name of {old!r}")
+            if old in self.observations:
+                owned = self.observations[old].own_parameters
+                new = {own: name + own.removeprefix(old) for own in owned} | new
+
+        def rule(node: Expression) -> Expression:
+            if isinstance(node, Parameter) and node.name in new:
+                return node.replace(name=new[node.name])
+            return node
+
+        observations = [
+            observation.replace(name=new.get(name, name))
+            for name, observation in self.transformed(rule, {}).observations.items()
+        ]
+        pairs = [{(new.get(a, a), new.get(b, b)): r} for (a, b), r in self.correlations.items()]
+        poi = self.poi and new.get(self.poi, self.poi)
+        return assemble(observations, correlating.normalise(*pairs), poi, self.fixed)
+
+    @cached_property
+    def nodes(self) -> list[Expression]:
+        return walk(*(e for o in self.observations.values() for e in o.expressions), priors=True)
+
+    def __str__(self) -> str:
+        lines = ["Model", "  Observations"]
+        lines += [f"    {name}: {observation}" for name, observation in self.observations.items()]
+        lines += ["  Priors"] * bool(self.parameters)
+        for name, parameter in self.parameters.items():
+            shape = str(list(parameter.shape)) if parameter.shape else ""
+            unit = f" {parameter.unit}" if parameter.unit else ""
+            note = "" if parameter.prior.is_proper else "  (improper)"
+            lines.append(f"    {name}{shape} ~ {parameter.prior}{unit}{note}")
+        lines += ["  Correlations"] * bool(self.correlations)
+        lines += [f"    {a}, {b}: {value:.6g}" for (a, b), value in self.correlations.items()]
+        lines += ["  Fixed"] * bool(self.fixed)
+        lines += [f"    {name} = {value}" for name, value in self.fixed.items()]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+def assemble(
+    observations: Iterable[Observation],
+    correlations: Pairs,
+    poi: str | None,
+    fixed: Mapping[str, Expression],
+) -> Model:
+    """A model from the parts of another, less what refers to parameters that have gone."""
+    observations = list(observations)
+    model = Model(*observations)
+    pairs = {pair: r for pair, r in correlations.items() if set(pair) <= model.parameters.keys()}
+    if pairs:
+        model = Model(*observations, correlations=pairs)
+    vars(model).update(
+        poi=poi if poi in model.parameters else None,
+        fixed=MappingProxyType({k: v for k, v in fixed.items() if k not in model.parameters}),
+    )
+    return model
+
+
+def changes(given: Changes, named: Mapping[str, Any], known: Collection[str], kind: str) -> Any:
+    """A dict and keywords as one dict by name, with every name checked."""
+    if given is not None and not hasattr(given, "items"):
+        raise SpecError(f"give keywords or a dict of names, not a {type(given).__name__}")
+    items = [] if given is None else list(given.items())
+    merged = {getattr(key, "name", key): value for key, value in items} | dict(named)
+    require_known(merged, known, kind)
+    return merged
+
+
+def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            close = get_close_matches(str(name), list(known), n=3)
+            listed = ", ".join(map(repr, close or sorted(known)[:12])) or "none"
+            hint = f"did you mean {listed}?" if close else f"it has {listed}"
+            raise SpecError(f"the model has no {kind} {name!r}; {hint}")
+
+
+def average(values: Any, errors: Any, labels: Any = None) -> Model:
+    """The model of one quantity, `mean`, with a flat prior, that was measured several times."""
+    mean = Parameter("mean", Flat())
+    return Model(Measurements("values", values, errors=errors, expected=mean, labels=labels))

@@ -1,0 +1,1 @@
+"""Observations: what was seen, and what the theory expects for it."""

@@ -1,0 +1,211 @@
+"""Counts, successes and categories."""
+
+from collections.abc import Mapping
+from dataclasses import field
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.component import component
+from bayesinf.spec.densities import poisson, wall
+from bayesinf.spec.expression import Constant, Expression, Operand
+from bayesinf.spec.graph import evaluate_at, known_entries
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.parameter import parameters_of, typical_point
+from bayesinf.spec.printing import numbers
+from bayesinf.spec.shaping import total
+
+_NOT_NEGATIVE = "a count cannot be negative"
+
+
+class _Counting(Observation):
+    def _require_possible(self, counts: Array, name: str, expected: Expression) -> None:
+        self._require(self.data_field, counts, counts >= 0, _NOT_NEGATIVE)
+        known = known_entries(expected)
+        self._require(name, known, ~(known < 0) & ~np.isinf(known), "it must be finite and >= 0")
+        rule = f"{name} can only be 0 there. Add a background, or leave the bin out"
+        self._require(self.data_field, counts, (counts == 0) | (known != 0), rule)
+
+    def _draw_at(self, expression: Expression, point: Mapping[str, Any], most: float) -> Array:
+        value = np.broadcast_to(evaluate_at(expression, point), self.data.shape or (1,))
+        value = value.reshape(self.data.shape)
+        rule = "toy data cannot be drawn from that; bound the priors or change the truth"
+        self._require("the expectation", value, (value >= 0) & (value <= most), rule)
+        return value
+
+
+@component
+class Counts(_Counting):
+    """Poisson counts, expected**n exp(-expected) / Gamma(n + 1) in each bin.
+
+    Args:
+        name: Names the observation in results and errors.
+        observed: A count or an array of them. A fractional count is never truncated.
+        expected: Their expectation. Where it is negative, the likelihood is zero.
+        labels: A name for each bin.
+        x: The position of each bin, for plots.
+    """
+
+    observed: Any
+    expected: Operand
+    x: Any = field(default=None, kw_only=True)
+
+    data_field = "observed"
+    wall = "the expectation is negative (give lower=0 to the priors that allow it)"
+
+    def __post_init__(self) -> None:
+        self._store_arrays("observed", "x")
+        super().__post_init__()
+
+    def _check(self) -> None:
+        self._require_shape(expected=self.expected, x=self.x)
+        super()._check()
+        self._require_possible(self.observed, "expected", self.expected)
+
+    @property
+    def prediction(self) -> Expression:
+        return self.expected
+
+    @staticmethod
+    def log_poisson(counts: Expression, expected: Expression) -> Expression:
+        return wall(expected < 0, poisson(counts, expected))
+
+    def log_density(self, data: Expression) -> Expression:
+        return self.log_poisson(data, self.expected)
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
+
+    def __str__(self) -> str:
+        return f"{numbers(self.observed)} ~ Poisson({self.expected})"
+
+
+@component
+class Trials(_Counting):
+    """Successes in trials: the binomial, or the negative binomial.
+
+    Args:
+        name: Names the observation in results and errors.
+        successes: How many succeeded, as a number or an array.
+        trials: Out of how many.
+        probability: The chance of success in each trial.
+        stop: "trials" if their number was fixed in advance, or "successes" if the run went on
+            until the last success. The posterior is the same; the evidence and toys differ.
+        labels: A name for each point.
+        x: The position of each point, for plots.
+    """
+
+    successes: Any
+    trials: Any
+    probability: Operand
+    stop: str = "trials"
+    x: Any = field(default=None, kw_only=True)
+
+    wall = "the probability is outside 0 to 1 (bound the priors that allow it)"
+
+    @property
+    def data_field(self) -> str:  # type: ignore[override]
+        return "trials" if self.stop == "successes" else "successes"
+
+    def __post_init__(self) -> None:
+        if self.stop not in ("trials", "successes"):
+            raise SpecError(f"{self._what('stop')} is {self.stop!r}, not 'trials' or 'successes'")
+        self._store_arrays("successes", "trials", "x")
+        super().__post_init__()
+
+    def _check(self) -> None:
+        k, n, p = self.successes, self.trials, self.probability
+        self._require_shape(successes=k, trials=n, probability=p, x=self.x)
+        super()._check()
+        self._require("trials", n, np.isfinite(n) & (n >= 0), "it must be finite and >= 0")
+        self._require("successes", k, k >= 0, _NOT_NEGATIVE)
+        self._require("successes", k, k <= n, "it cannot exceed the number of trials")
+        if self.stop == "successes":
+            self._require("successes", k, k > 0, "a run that stops on a success has at least one")
+        self._require_possible(k, "probability", p)
+        self._require_possible(n - k, "1 - probability", 1 - p)
+
+    @property
+    def prediction(self) -> Expression:
+        if self.stop == "successes":
+            return self.successes / self.probability
+        return self.trials * self.probability
+
+    def log_density(self, data: Expression) -> Expression:
+        k, n = Constant(self.successes), Constant(self.trials)
+        k, n = (k, data) if self.stop == "successes" else (data, n)
+        p = self.probability
+        # Two Poisson counts, given their sum. This keeps its digits for any number of trials.
+        binomial = poisson(k, n * p) + poisson(n - k, n * (1 - p)) - poisson(n, n)
+        density = binomial + np.log(k / n) if self.stop == "successes" else binomial
+        return wall((p < 0) | (p > 1), density)
+
+    def points(self) -> list[tuple[Any, ...]]:
+        pairs = np.broadcast_arrays(self.successes, self.trials)
+        return [(f"Trials stopped on {self.stop}", *(part.ravel() for part in pairs))]
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        p = self._draw_at(self.probability, point, 1)
+        if self.stop == "successes":
+            return np.asarray(self.successes + rng.negative_binomial(self.successes, p), float)
+        self._require("trials", self.trials, self.trials % 1 == 0, "toys need a whole number")
+        return np.asarray(rng.binomial(self.trials.astype(np.int64), p), float)
+
+    def __str__(self) -> str:
+        family = "NegativeBinomial" if self.stop == "successes" else "Binomial"
+        counts = f"{numbers(self.successes)} of {numbers(self.trials)}"
+        return f"{counts} ~ {family}({self.probability})"
+
+
+@component
+class Categories(_Counting):
+    """A fixed number of events sorted into categories: the multinomial.
+
+    Args:
+        name: Names the observation in results and errors.
+        counts: The count in each category, along the last axis.
+        probabilities: The chance of each. They must add up to 1 for all parameter values.
+        labels: A name for each category.
+    """
+
+    counts: Any
+    probabilities: Operand
+
+    data_field = "counts"
+    wall = "a probability is negative (bound the priors that allow it)"
+
+    def __post_init__(self) -> None:
+        self._store_arrays("counts")
+        super().__post_init__()
+
+    def _check(self) -> None:
+        if self.counts.ndim == 0 or self.probabilities.ndim == 0:
+            raise SpecError(self._what("it needs a count and a probability for each category"))
+        self._require_shape(probabilities=self.probabilities)
+        super()._check()
+        self._require_possible(self.counts, "probabilities", self.probabilities)
+        point = typical_point(parameters_of(self.probabilities))
+        summed = evaluate_at(total(self.probabilities, -1), point)
+        rule = "it must be 1 for all parameter values; divide them by their sum"
+        self._require("the sum of probabilities", summed, ~(abs(summed - 1) > 1e-6), rule)
+
+    @property
+    def prediction(self) -> Expression:
+        return self.counts.sum(-1, keepdims=True) * self.probabilities
+
+    def log_density(self, data: Expression) -> Expression:
+        p, n = self.probabilities, total(data, -1, keepdims=True)
+        terms = wall(p < 0, poisson(data, n * p))
+        # Poisson counts given their sum, which is n if the probabilities add up to 1.
+        given_sum = poisson(n, n * total(p, -1, keepdims=True))
+        return total(terms, -1) - total(given_sum, -1)
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        p = self._draw_at(self.probabilities, point, 1)
+        n = np.rint(self.counts.sum(-1)).astype(np.int64)
+        return np.asarray(rng.multinomial(n, p / p.sum(-1, keepdims=True)), float)
+
+    def __str__(self) -> str:
+        return f"{numbers(self.counts)} ~ Multinomial({self.probabilities})"

@@ -1,0 +1,139 @@
+"""Measured values with errors."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array, as_array, frozen
+from bayesinf.spec.component import component
+from bayesinf.spec.error_models import ErrorModel, Sigmas
+from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.printing import numbers
+from bayesinf.spec.tracing import where
+
+
+class Measured(Observation):
+    """Values that have an error model, and of which some may be censored."""
+
+    upper_limits: Any
+    lower_limits: Any
+    wall = "an error is not positive, or the prediction is beyond an asymmetric error's reach"
+
+    def _store_errors(self, name: str) -> None:
+        errors = getattr(self, name)
+        if not isinstance(errors, ErrorModel):
+            errors = as_expression(errors, self._what(name))
+            if errors.ndim > max(self.data.ndim, 1):
+                raise SpecError(
+                    f"{self._what(name)} has shape {errors.shape}, but there must be one for each "
+                    "point; a matrix goes in bi.Covariance, and two sides in bi.Asymmetric"
+                )
+            if isinstance(errors, Constant):
+                valid = np.isfinite(errors.value) & (errors.value > 0)
+                self._require(name, errors, valid, "an error must be positive and finite")
+            self._set(**{name: Sigmas(errors)})
+
+    def _store_masks(self) -> None:
+        for name in ("upper_limits", "lower_limits"):
+            if getattr(self, name) is not None:
+                mask = as_array(getattr(self, name), self._what(name))
+                rule = "this is a mask, which must be True or False for each point"
+                self._require(name, mask, (mask == 0) | (mask == 1), rule)
+                self._require_shape(**{name: mask})
+                self._set(**{name: frozen(mask == 1) if mask.any() else None})
+
+    def _check_errors(self, errors: ErrorModel) -> None:
+        self._require_shape(upper_limits=self.upper_limits, lower_limits=self.lower_limits)
+        self._require_shape(**{f"errors ({key})": value for key, value in errors.shapes.items()})
+        if self.is_censored and not errors.independent:
+            raise SpecError(
+                f"{self._what('censored points')} cannot have a Covariance; "
+                "give plain errors, and write what is correlated as Offsets"
+            )
+        below, above = self.masks
+        rule = "it is marked as both an upper and a lower limit"
+        self._require(self.data_field, self.data, ~(below & above), rule)
+
+    @property
+    def masks(self) -> tuple[Array, Array]:
+        """Which points are upper limits, and which are lower limits."""
+        none = np.zeros(self.data.shape, bool)
+        return (
+            none if self.upper_limits is None else none | self.upper_limits,
+            none if self.lower_limits is None else none | self.lower_limits,
+        )
+
+    @property
+    def is_censored(self) -> bool:
+        return self.upper_limits is not None or self.lower_limits is not None
+
+    def _log_likelihood(self, errors: ErrorModel, residual: Expression) -> Expression:
+        density = errors.log_density(residual)
+        if self.upper_limits is not None:
+            density = where(self.upper_limits, errors.log_tail(residual, upper=False), density)
+        if self.lower_limits is not None:
+            density = where(self.lower_limits, errors.log_tail(residual, upper=True), density)
+        return density
+
+    def _refuse_censored_toys(self) -> None:
+        if self.is_censored:
+            raise SpecError(f"{self._what('censored points')} cannot be simulated")
+
+    def points(self) -> list[tuple[Any, ...]]:
+        return [("measured values", self.data.ravel(), *(mask.ravel() for mask in self.masks))]
+
+
+@component
+class Measurements(Measured):
+    """Measured values, which scatter about their expectation as the error model says.
+
+    Args:
+        name: Names the observation in results and errors.
+        values: A value or an array of them.
+        errors: Their sigmas, or an error model.
+        expected: Their expectation, systematics included.
+        upper_limits: A mask of the points of which it is only known that they lie below the value.
+        lower_limits: The same, for points that lie above it.
+        labels: A name for each point.
+    """
+
+    values: Any
+    _: KW_ONLY
+    errors: Any
+    expected: Operand
+    upper_limits: Any = None
+    lower_limits: Any = None
+
+    data_field = "values"
+
+    def __post_init__(self) -> None:
+        self._store_arrays("values")
+        self._store_errors("errors")
+        self._store_masks()
+        super().__post_init__()
+
+    def _check(self) -> None:
+        self._require_shape(expected=self.expected)
+        super()._check()
+        self._require_finite("expected")
+        self._check_errors(self.errors)
+
+    @property
+    def prediction(self) -> Expression:
+        return self.expected
+
+    def log_density(self, data: Expression) -> Expression:
+        return self._log_likelihood(self.errors, data - self.expected)
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        self._refuse_censored_toys()
+        noise = self.errors.draw(point, rng, self.values.shape or (1,))
+        return (evaluate_at(self.expected, point) + noise).reshape(self.values.shape)
+
+    def __str__(self) -> str:
+        return f"{numbers(self.values)} ~ {self.expected} ± {self.errors}"

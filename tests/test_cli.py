@@ -1,0 +1,53 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from specs import MODELS
+
+from bayesinf.cli import main
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.py")), ids=lambda path: path.stem)
+def test_every_shipped_model_runs(path, capsys):
+    assert main(["run", str(path), "--seed", "1"]) == 0
+    assert "Converged" in capsys.readouterr().out
+
+
+def test_json_is_not_spoilt_by_what_the_file_prints(tmp_path, capsys):
+    path = tmp_path / "spec.py"
+    path.write_text((MODELS / "sideband_search.py").read_text() + "print('hello')")
+    assert main(["run", str(path), "--seed", "1", "--json"]) == 0
+    record = json.loads(capsys.readouterr().out)
+    assert record["seed"] == 1
+    assert record["odds_db"]["value"] == pytest.approx(
+        38.21, abs=0.005 + 4 * record["odds_db"]["mc_error"]
+    )
+    s = record["parameters"]["s"]
+    assert s["median"] == pytest.approx(13.78, abs=0.005 + 4 * s["mc_error"])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import bayesinf as bi\nbi.Counts('SR', -1, 1)", "line 2: Counts 'SR': observed is -1"),
+        ("x = 1", "must define `model"),
+        (None, "no such file"),
+    ],
+)
+def test_bad_spec_gives_one_message(tmp_path, capsys, source, message):
+    path = tmp_path / "spec.py"
+    if source:
+        path.write_text(source)
+    assert main(["run", str(path)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_error_in_the_users_code_keeps_its_traceback(tmp_path):
+    (tmp_path / "spec.py").write_text("x = 1\nx / 0")
+    command = [sys.executable, "-m", "bayesinf", "run", "spec.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert 'File "spec.py", line 2' in done.stderr
+    assert "ZeroDivisionError" in done.stderr
