@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-POINT = {"a": np.array(0.6), "v": np.array([0.2, 0.8, 0.5, 0.35])}
+POINT = {"a": np.array(0.613), "v": np.array([0.217, 0.811, 0.523, 0.359])}
 MATRIX = np.arange(12.0).reshape(3, 4) / 7
 GRID = np.array([0.0, 0.3, 0.7, 1.5])
 

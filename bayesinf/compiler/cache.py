@@ -22,6 +22,7 @@ from typing import Any
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
     "spec/operations.py",
+    "spec/fixed_matvec.py",
     "compiler/lowering.py",
     "compiler/kernel.py",
     "compiler/cache.py",
@@ -83,6 +84,7 @@ def _read(path: Path) -> Native | None:
 
 def _link(code: Any, symbol: str, environments: Any) -> Native:
     from numba.core.codegen import JITCPUCodegen
+    from numba.core.environment import Environment
     from numba.core.registry import cpu_target
     from numba.core.runtime import rtsys
 
@@ -92,9 +94,12 @@ def _link(code: Any, symbol: str, environments: Any) -> Native:
     engine = JITCPUCodegen("bayesinf")
     library = engine.unserialize_library(code)
     address = library.get_pointer_to_function(symbol)
-    for environment in environments:
-        engine.set_env(environment.env_name, environment)
-    return Native(address, (engine, library, environments))
+    kept: list[Any] = [engine, library]
+    for name, constants in environments.items():
+        kept.append(Environment({}))
+        kept[-1].consts.extend(constants)
+        engine.set_env(name, kept[-1])
+    return Native(address, kept)
 
 
 def _compile(path: Path, build: Callable[[], tuple[Any, Any]]) -> Native:
@@ -113,8 +118,16 @@ def _compile(path: Path, build: Callable[[], tuple[Any, Any]]) -> Native:
         code = result.library.serialize_using_object_code()
         # A folder that is read-only or full, or code that holds a Python object, is not cached.
         with suppress(OSError, pickle.PicklingError):
-            _write(path, serialize.dumps((code, symbol, result._find_referenced_environments())))
+            _write(path, serialize.dumps((code, symbol, _environments(result.library))))
     return Native(address, result)
+
+
+def _environments(library: Any) -> dict[str, list[Any]]:
+    """The Python objects that the code refers to. Their modules would import all of PyTensor."""
+    from numba.core.environment import lookup_environment
+
+    found = {v.name: lookup_environment(v.name) for v in library._final_module.global_variables}
+    return {name: list(env.consts) for name, env in found.items() if env is not None}
 
 
 def _write(path: Path, payload: bytes) -> None:

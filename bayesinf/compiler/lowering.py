@@ -56,7 +56,7 @@ class Program:
                     place[c.digest] if c.digest in place else emit(c) for c in node.children
                 ]
                 place[node.digest] = emit(node, children)
-                work += node.children[0].size // 8 if node.op == "matvec" else node.size
+                work += node.children[0].size // 8 if node.op.endswith("matvec") else node.size
         return cls(tuple(steps), tuple(numbers), work)
 
 

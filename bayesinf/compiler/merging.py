@@ -90,6 +90,8 @@ def _likelihoods(model: Model, layout: Layout) -> list[Expression]:
 
 
 def _expand(node: Expression) -> Expression:
+    if node.op == "matvec" and node.ndim == 1 and isinstance(matrix := node.children[0], Constant):
+        return apply("fixed_matvec", matrix, Constant(matrix.value.T), node.children[1])
     operation = OPERATIONS.get(node.op)
     if operation is None or operation.tensor is not None:
         return node

@@ -54,7 +54,7 @@ def _tensor(root: Expression, variables: dict[str, Any]) -> Any:
 
     layout = Layout(node for node in names(root).values() if isinstance(node, Parameter))
     program = Program.of(simplify(layout.as_picks([root])[0], layout))
-    parts = [pt.ravel(variables[name]) for name in layout.parameters]
+    parts = [variables[name].ravel() for name in layout.parameters]
     vector = pt.concatenate(parts) if parts else None
     return lower(program.steps, variables | {"": vector}, [pt.constant(n) for n in program.numbers])
 
@@ -72,26 +72,28 @@ def _custom(
 
     nodes = names(density)
     parents = [key for key in nodes if key != _VALUE]
-    event = len(shape) - density.ndim
+    event = max(len(shape) - density.ndim, 0)
 
+    # A last, idle parameter tells PyMC the shape of one event.
     def logp(value: Any, *tensors: Any) -> Any:
-        return _tensor(density, dict(zip(parents, tensors, strict=True)) | {_VALUE: value})
+        return _tensor(density, dict(zip(parents, tensors, strict=False)) | {_VALUE: value})
 
     def random(*values: Any, rng: np.random.Generator, size: Any) -> Any:
-        point = {k: np.reshape(v, nodes[k].shape) for k, v in zip(parents, values, strict=True)}
+        point = {k: np.reshape(v, nodes[k].shape) for k, v in zip(parents, values, strict=False)}
         return np.reshape(draw(point, rng), shape)
 
     def core(label: str, ndim: int) -> str:
         return f"({','.join(f'{label}{i}' for i in range(ndim))})"
 
     # Parents are passed whole, so all their axes are core axes.
-    inputs = ",".join(core(f"p{i}_", variables[key].ndim) for i, key in enumerate(parents))
+    inputs = [core(f"p{i}_", variables[key].ndim) for i, key in enumerate(parents)]
     return pm.CustomDist(
         _safe(name),
         *(variables[key] for key in parents),
+        np.zeros(shape[len(shape) - event :]),
         logp=logp,
         random=random,
-        signature=f"{inputs}->{core('v', max(event, 0))}",
+        signature=f"{','.join([*inputs, core('v', event)])}->{core('v', event)}",
         shape=shape,
         dtype="float64",
         **options,

@@ -11,11 +11,10 @@ import numpy as np
 from bayesinf.inference import importance
 from bayesinf.inference.bridge import bridge
 from bayesinf.inference.convergence import Diagnostics, Run, converge, refitted
-from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.importance import Mixture, Weighted
 from bayesinf.inference.modes import Mode, find_modes, nearest
 from bayesinf.inference.nuts import CHAINS
-from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
+from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.tails import Tail, march
 from bayesinf.inference.target import Chart, Target
 from bayesinf.spec.arrays import Array
@@ -122,7 +121,7 @@ def survey(
     for side, position in np.argwhere(target.improper | target.heavy).tolist():
         tail = tails[position, bool(side)] = march(chart, modes[0], position, bool(side))
         if target.improper[side, position]:
-            if tail.diverges(log_bulk=total):
+            if tail.diverges(log_bulk=np.nan_to_num(total)):
                 raise Diverges(tail)
             cuts[side, position] = tail.cut
     places = chart.evaluate(np.array([mode.shape.mean for mode in modes])).x

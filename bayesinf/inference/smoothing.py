@@ -13,6 +13,7 @@ from bayesinf.inference.sample import BATCHES, Ranked, batch_error
 from bayesinf.spec.arrays import Array
 
 _WINDOWS = (3, 6, 12, 24, 48)
+_PEAK_WINDOWS = (4, 8, 14, 22, 32, 45, 60, 75, 90)
 _DEGREE = 3
 _FEWEST_IN_BIN = 20
 
@@ -89,22 +90,16 @@ class Smoothed:
         for side in 0, 1:
             if self._rises_to(side):
                 return self.ends[side], abs(self.centres[peak] - self.ends[side]) / 2
-        best = self.centres[peak], abs(np.gradient(self.centres)[peak]) * len(self.centres)
-        earlier: list[tuple[float, float]] = []
-        for reach in *_WINDOWS, 72:
-            window = slice(max(peak - reach, 0), peak + reach + 1)
-            found = _top(
-                self.centres[window], self._raw[window], self._noise[:, window], self._mass[window]
-            )
-            if found is not None:
-                if any(abs(found[0] - value) > 2 * error for value, error in earlier[-2:]):
-                    break
-                earlier.append(found)
-                best = min(best, found, key=lambda pair: pair[1])
-        if not earlier:
-            level = self.log_density >= self.log_density[peak] - 2 * self.error[peak]
-            best = best[0], max(float(self.centres[level].std()), best[1] / len(self.centres))
-        return best
+        windows = [slice(max(peak - reach, 0), peak + reach + 1) for reach in _PEAK_WINDOWS]
+        tops = [
+            _top(self.centres[w], self._raw[w], self._noise[:, w], self._mass[w]) for w in windows
+        ]
+        if fitting := [top for top in tops if top is not None][-3:]:
+            # The widest window that fits may still be biased by more than its own error.
+            (value, error), (widest, _) = fitting[0], fitting[-1]
+            return value, np.hypot(error, (value - widest) / 2)
+        level = self.log_density >= self.log_density[peak] - 2 * self.error[peak]
+        return self.centres[peak], max(self.centres[level].std(), np.gradient(self.centres)[peak])
 
     def _quantile(self, level: float, shift: Array | float = 0.0) -> tuple[float, float]:
         """A quantile whose level is itself uncertain, by `shift` in each batch."""
@@ -112,7 +107,10 @@ class Smoothed:
             return self.ends[int(level >= 1)], self._end_errors[int(level >= 1)]
         value = float(self.ranked.value_at(level))
         density = np.exp(np.interp(value, self.centres, self.log_density))
-        return value, float(batch_error(self.ranked.deviations(level) + shift / density))
+        error = batch_error(self.ranked.deviations(level) + shift / density)
+        # Where the sample is very precise, it is the bins that limit us.
+        binning = 0.02 * np.interp(value, self.centres, np.gradient(self.centres)) * np.any(shift)
+        return value, float(np.hypot(error, binning))
 
     def _jackknifed(self) -> Array:
         """The log density, and then the same without each batch in turn."""
@@ -206,13 +204,16 @@ def _smooth(centres: Array, raw: Array, noise: Array, mass: Array) -> tuple[Arra
 
 
 def _top(x: Array, raw: Array, noise: Array, mass: Array) -> tuple[float, float] | None:
-    """The maximum of a quartic through some bins, and its error, if it has a clear one."""
+    """The maximum of a quartic through some bins, and its error, if it fits and has one."""
     if len(x) < 7:
         return None
     middle, half = (x[-1] + x[0]) / 2, (x[-1] - x[0]) / 2
     t = (x - middle) / half
     fits = np.polynomial.polynomial.polyfit(t, np.vstack([raw, noise]).T, 4, w=np.sqrt(mass))
     curve = np.polynomial.Polynomial(fits[:, 0])
+    misfit = np.square((raw - curve(t)) / batch_error(noise)).mean()
+    if misfit > 1.1 + 4 / np.sqrt(len(x)):
+        return None
     grid = np.linspace(-1, 1, 401)
     top = grid[np.argmax(curve(grid))]
     bend = curve.deriv(2)(top)

@@ -261,6 +261,11 @@ OPERATIONS: dict[str, Operation] = {
     "matvec": Operation(
         _matvec, _matvec_tensor, "{} @ {}", 3, shape=lambda matrix, v: matrix[-2:-1], core=(2, 1)
     ),
+    "fixed_matvec": Operation(
+        lambda matrix, transposed, vector: vector @ transposed[0],
+        "bayesinf.spec.fixed_matvec:fixed_matvec",
+        shape=lambda matrix, transposed, vector: matrix[:1],
+    ),
     "lookup": Operation(_lookup, _lookup_tensor, "{}[{}]", shape=lambda *_: (), core=(1, 0)),
     "searchsorted": Operation(
         lambda table, x: np.searchsorted(table.ravel(), x, "right").astype(float),

@@ -47,9 +47,11 @@ def test_priors_with_parameters_for_arguments():
     priors = [
         bi.Normal(h, k, lower=0, upper=5),
         bi.LogNormal(h, 1 + k, upper=9),
-        bi.Gamma(k, h, lower=0.5),
+        bi.Gamma(k, h),
+        bi.Gamma(3, h, lower=0.5),
         bi.Beta(h, k),
-        bi.StudentT(k, h, 2, lower=0),
+        bi.StudentT(k, h, 2),
+        bi.StudentT(3, h, k, lower=0),
         bi.Cauchy(h, k, lower=h),
         bi.Exponential(h, upper=k),
         bi.PowerLaw(-h, 1, 10),

@@ -1,0 +1,32 @@
+# Each target sets up what it needs: uv in .tools, and then the project in .venv.
+UV ?= $(or $(shell command -v uv),.tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/runtime
+	$(BIN)/bayesinf run models/top_discovery.py --seed 1
+
+test: .venv/test
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmarks: .venv/benchmarks
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/python -m pip install --quiet uv
+
+.venv/runtime: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python '>=3.12' .venv
+	$(UV) pip install --quiet --compile-bytecode --python .venv --editable .
+	touch $@
+
+.venv/%: .venv/runtime
+	$(UV) pip install --quiet --compile-bytecode --python .venv --group $*
+	touch $@
