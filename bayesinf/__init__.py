@@ -14,24 +14,37 @@ from bayesinf.spec.distributions.continuous import (
     Sideband,
     StudentT,
 )
+from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat, LogUniform, PowerLaw, Uniform
+from bayesinf.spec.distributions.maxent import MaxEnt
+from bayesinf.spec.distributions.population import Population
+from bayesinf.spec.distributions.shapes import Bernstein, CrystalBall, Shape, Voigt
+from bayesinf.spec.distributions.tabulated import Histogram, Tabulated
 from bayesinf.spec.distributions.vectors import Dirichlet, MultivariateNormal
 from bayesinf.spec.error_models import Asymmetric, AtLeast, Covariance, ErrorOnError, Outliers
 from bayesinf.spec.expression import Expression
 from bayesinf.spec.model import Model, average
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.counting import Categories, Counts, Trials
+from bayesinf.spec.observations.curve import Curve
+from bayesinf.spec.observations.events import Events
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.quadrature import integral
 from bayesinf.spec.shaping import take
 from bayesinf.spec.systematics import Normalisation, Offset
+from bayesinf.spec.templates import Template
 
 if TYPE_CHECKING:
     from bayesinf.compiler.density import log_density
     from bayesinf.compiler.pymc_model import to_pymc
+    from bayesinf.readers.hepdata import read_hepdata
+    from bayesinf.readers.histfactory import read_histfactory, read_patchset
+    from bayesinf.results.comparison import compare, update
     from bayesinf.results.fit import Fit, fit
     from bayesinf.results.marginal import Marginal
     from bayesinf.results.odds import Odds, odds
+    from bayesinf.results.propagation import propagate
 
 __version__ = "0.1.0"
 
@@ -39,6 +52,10 @@ __version__ = "0.1.0"
 _LAZY = {
     "compiler.density": ["log_density"],
     "compiler.pymc_model": ["to_pymc"],
+    "readers.hepdata": ["read_hepdata"],
+    "readers.histfactory": ["read_histfactory", "read_patchset"],
+    "results.comparison": ["compare", "update"],
+    "results.propagation": ["propagate"],
     "results.fit": ["Fit", "fit"],
     "results.marginal": ["Marginal"],
     "results.odds": ["Odds", "odds"],
@@ -48,24 +65,31 @@ __all__ = [
     "Asymmetric",
     "AtLeast",
     "BayesinfError",
+    "Bernstein",
     "Beta",
     "Categories",
     "Cauchy",
     "ConvergenceError",
     "Counts",
     "Covariance",
+    "CrystalBall",
+    "Curve",
     "Dirichlet",
+    "Discrete",
     "ErrorOnError",
+    "Events",
     "Exponential",
     "Expression",
     "Fit",
     "Flat",
     "Gamma",
+    "Histogram",
     "ImproperError",
     "Likelihood",
     "LogNormal",
     "LogUniform",
     "Marginal",
+    "MaxEnt",
     "Measurements",
     "Model",
     "MultivariateNormal",
@@ -75,18 +99,30 @@ __all__ = [
     "Offset",
     "Outliers",
     "Parameter",
+    "Population",
     "PowerLaw",
+    "Shape",
     "Sideband",
     "SpecError",
     "StudentT",
+    "Tabulated",
+    "Template",
     "Trials",
     "Uniform",
+    "Voigt",
     "average",
+    "compare",
     "fit",
+    "integral",
     "log_density",
     "odds",
+    "propagate",
+    "read_hepdata",
+    "read_histfactory",
+    "read_patchset",
     "take",
     "to_pymc",
+    "update",
 ]
 
 

@@ -21,11 +21,15 @@ def _parser() -> argparse.ArgumentParser:
         "run",
         help="fit the model in a file",
         description="Fit the `model` that a Python file defines. If it defines `null` too, "
-        "give the odds of the one against the other.",
+        "give the odds of the one against the other. FILE may also be a HistFactory workspace.",
     )
     run.add_argument("file", type=Path, metavar="FILE")
     run.add_argument("--seed", type=int, help="the same seed gives the same numbers")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
+    run.add_argument("--patch", help="a JSON patch for the workspace, or a name in the patchset")
+    run.add_argument(
+        "--patchset", type=Path, help="a patchset; without --patch, all of it is fitted"
+    )
     return parser
 
 
@@ -46,9 +50,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    # What the user's file prints must not spoil the JSON.
-    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
-        model, null = _read(options.file)
+    if options.patchset and not options.patch:
+        return _scan(options)
+    if options.file.suffix.lower() == ".json" or options.patch:
+        model, null = _workspace(options), None
+    else:
+        # What the user's file prints must not spoil the JSON.
+        with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
+            model, null = _read(options.file)
     fit = bi.fit(model, seed=options.seed)
     odds = None if null is None else bi.odds(fit, null)
     if options.json:
@@ -57,6 +66,51 @@ def _run(options: argparse.Namespace) -> None:
         print(fit)
         if odds is not None:
             print(odds)
+
+
+def _workspace(options: argparse.Namespace) -> bi.Model:
+    if options.patchset:
+        return bi.read_patchset(options.file, options.patchset)[options.patch]
+    model = bi.read_histfactory(options.file, options.patch)
+    if model.poi is None:
+        raise bi.SpecError(
+            "it has no parameter of interest; add a signal with --patch or --patchset"
+        )
+    return model
+
+
+def _scan(options: argparse.Namespace) -> None:
+    """The limit at each point of a grid. A point that is refused keeps its row, with the reason."""
+    import pandas as pd
+
+    from bayesinf.report.progress import Progress
+
+    patches, rows = bi.read_patchset(options.file, options.patchset), {}
+    with Progress(None) as bar:
+        for i, name in enumerate(patches):
+            bar.update("signal points", i, len(patches))
+            rows[name] = patches.coordinates[name] | _limit(patches, name, options.seed)
+    table = pd.DataFrame.from_dict(rows, "index")
+    print(
+        table.to_json(orient="index", indent=2)
+        if options.json
+        else table.to_string(float_format="{:.4g}".format)
+    )
+
+
+def _limit(patches: Any, name: str, seed: int | None) -> dict[str, Any]:
+    try:
+        model = patches[name]
+        marginal = bi.fit(model, seed, progress=False)[model.poi]
+    except bi.BayesinfError as error:
+        return {"refused": str(error)}
+    limit = marginal.upper_limit()
+    return {
+        "median": marginal.median,
+        "upper_limit": limit,
+        "mc_error": limit.mc_error,
+        "refused": "",
+    }
 
 
 def _read(path: Path) -> tuple[bi.Model, bi.Model | None]:
@@ -82,7 +136,12 @@ def _record(fit: Any, odds: Any) -> dict[str, Any]:
         name: {key: value if isfinite(value) else None for key, value in row.items()}
         for name, row in fit.summary().to_dict("index").items()
     }
-    record = {"version": bi.__version__, "seed": fit.seed, "parameters": parameters}
+    record = {
+        "version": bi.__version__,
+        "seed": fit.seed,
+        "poi": fit.model.poi,
+        "parameters": parameters,
+    }
     record |= {"notes": list(fit.walls), "log_evidence": None, "odds_db": None}
     with contextlib.suppress(bi.ImproperError, bi.ConvergenceError):
         record["log_evidence"] = _number(fit.evidence().log)

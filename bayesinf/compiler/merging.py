@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.compiler.layout import Layout
+from bayesinf.compiler.normal_block import normal_expansion, whiten
 from bayesinf.compiler.stacking import Stacker
 from bayesinf.compiler.systematics import merge_systematics
 from bayesinf.compiler.templates import join_expectations
@@ -16,20 +17,23 @@ from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.expression import Constant, Expression, apply
 from bayesinf.spec.graph import postorder, transform, walk
 from bayesinf.spec.model import Model
+from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Counts
 from bayesinf.spec.operations import OPERATIONS
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.quadrature import at_level
 from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 
 # With more channels and systematics than this, joining all counts gives the smaller graph.
 _JOIN_ABOVE = 4
+_COMPRESS_ABOVE = 500
 
 
-def merged_density(model: Model, layout: Layout) -> Expression:
+def merged_density(model: Model, layout: Layout, level: int = 0) -> Expression:
     """Log prior plus log likelihood of a vector that lies within the priors' bounds."""
     priors = [prior.log_density(layout.pick(index)) for prior, index in joined_priors(layout)]
-    terms = layout.as_picks([*priors, *_likelihoods(model, layout)])
+    terms = layout.as_picks(transform([*priors, *_likelihoods(model, layout)], at_level(level)))
     return simplify(apply("add", *(total(term) for term in terms)), layout)
 
 
@@ -46,7 +50,7 @@ def joined_priors(layout: Layout) -> list[tuple[Distribution, Array]]:
     families: dict[Any, list[Parameter]] = defaultdict(list)
     for name, parameter in layout.parameters.items():
         prior = parameter.prior
-        if isinstance(prior, Truncated | Flat | Uniform) and prior.is_numeric:
+        if isinstance(prior, Truncated | Flat | Uniform) and prior.is_numeric and prior.can_join:
             families[type(prior), is_open(prior.lower), is_open(prior.upper)].append(parameter)
         else:
             families[name].append(parameter)
@@ -78,15 +82,23 @@ def _likelihoods(model: Model, layout: Layout) -> list[Expression]:
     channels = [o for o in observations if isinstance(o, Counts)]
     nodes = walk(*(channel.expected for channel in channels))
     if len(channels) + sum(n.op in (*OFFSETS, *NORMALISATIONS) for n in nodes) <= _JOIN_ABOVE:
-        return [observation.pointwise for observation in observations]
+        return [_term(observation) for observation in observations]
     expected = join_expectations(
         layout.as_picks([channel.expected for channel in channels]),
         [np.broadcast_shapes(c.observed.shape, c.expected.shape) for c in channels],
         layout,
     )
     observed = Constant(np.concatenate([channel.observed.ravel() for channel in channels]))
-    others = [o.pointwise for o in observations if not isinstance(o, Counts)]
+    others = [_term(o) for o in observations if not isinstance(o, Counts)]
     return [Counts.log_poisson(observed, expected), *others]
+
+
+def _term(observation: Observation) -> Expression:
+    """Many points with normal errors reduce to a few numbers, if their expectation is linear."""
+    expansion = normal_expansion(observation) if observation.data.size > _COMPRESS_ABOVE else None
+    if expansion is None or expansion.rest or 2 * len(expansion.terms) > observation.data.size:
+        return observation.pointwise
+    return whiten([observation], [expansion]).log_likelihood()
 
 
 def _expand(node: Expression) -> Expression:

@@ -1,25 +1,48 @@
 """A model as it is sampled: rewritten, laid out in a vector, and compiled."""
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler import rewrites
 from bayesinf.compiler.kernel import Kernel
 from bayesinf.compiler.layout import Layout
 from bayesinf.compiler.merging import merged_density
-from bayesinf.compiler.rewrites import Removed
+from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
+from bayesinf.compiler.rewrites.discrete import sum_discrete
+from bayesinf.compiler.rewrites.events import condense_events
+from bayesinf.compiler.rewrites.offsets import integrate_offsets
+from bayesinf.compiler.rewrites.reparametrise import decorrelate, free_bounds
+from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
 from bayesinf.spec.model import Model
+from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.quadrature import at_level
 
 
 def require_model(model: Any, what: str) -> Model:
     if not isinstance(model, Model):
         raise SpecError(f"{what} needs a bi.Model(...), not a {type(model).__name__}")
     return model
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a fit may have to change after a first look at the posterior.
+
+    Attributes:
+        centred: Whether hierarchical normals are sampled as they stand.
+        level: Which rule `bi.integral` uses.
+        refinement: How often the grid of each curve, or of each long list of events, has been
+            made finer.
+    """
+
+    centred: bool = False
+    level: int = 0
+    refinement: Mapping[str, int] = field(default_factory=dict)
 
 
 class Plan:
@@ -32,21 +55,33 @@ class Plan:
         layout: Where the parameters of `model` sit in the sampler's vector.
     """
 
-    def __init__(self, plain: Model, centred: bool = False) -> None:
-        self.plain, self.centred = plain, centred
-        self.model = plain
+    def __init__(
+        self,
+        plain: Model,
+        choices: Choices | None = None,
+        rewrites: Sequence[Callable[[Model], Rewritten]] | None = None,
+    ) -> None:
+        self.plain, self.choices = plain, choices or Choices()
+        self.model = self.settled = _settled(plain, self.choices.level)
         self.removed: list[Removed] = []
-        for rewrite in (
-            rewrites.decorrelate,
-            lambda model: rewrites.free_bounds(model, centred),
+        for rewrite in rewrites or (
+            partial(integrate_true_x, refinement=self.choices.refinement),
+            partial(condense_events, refinement=self.choices.refinement),
+            integrate_offsets,
+            decorrelate,
+            partial(free_bounds, centred=self.choices.centred),
+            sum_discrete,
         ):
-            self.model, removed = rewrite(self.model)
+            before = self.model
+            self.model, removed = rewrite(before)
             self.removed += removed
+            self.model = _keeping_parameters(before, self.model, removed)
         self.layout = Layout(self.model.parameters.values())
 
     @cached_property
     def kernel(self) -> Kernel:
-        return Kernel.of(merged_density(self.model, self.layout), self.layout.size)
+        density = merged_density(self.model, self.layout, self.choices.level)
+        return Kernel.of(density, self.layout.size)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -56,6 +91,25 @@ class Plan:
 
     def values(self, points: Array, seed: Any) -> "Draws":
         return Draws(self, points, seed)
+
+
+def _settled(model: Model, level: int) -> Model:
+    has_integral = any(node.op == "integral" for node in model.nodes)
+    return model.transformed(at_level(level)) if has_integral else model
+
+
+def _keeping_parameters(before: Model, after: Model, removed: list[Removed]) -> Model:
+    """A parameter that a rewrite leaves with no effect is still sampled, from its prior."""
+    gone = {name for step in removed for name in step.names}
+    lost = [
+        p
+        for name, p in before.parameters.items()
+        if name not in gone and name not in after.parameters
+    ]
+    if not lost:
+        return after
+    idle = Likelihood(fresh_name(after, "idle"), sum(0 * p.sum() for p in lost))
+    return after.with_observations([*after.observations.values(), idle])
 
 
 class Draws(Mapping[str, Array]):
@@ -70,7 +124,7 @@ class Draws(Mapping[str, Array]):
         if name not in self._values:
             step = self._steps[name]
             rng = np.random.default_rng([*np.atleast_1d(self._seed).tolist(), step])
-            for key, value in self._plan.removed[step].draw(self, rng).items():
+            for key, value in self._plan.removed[step].draw(self, self._count, rng).items():
                 self._values[key] = frozen(np.broadcast_to(value, (self._count, *value.shape[1:])))
         return self._values[name]
 

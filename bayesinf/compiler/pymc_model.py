@@ -10,8 +10,8 @@ from bayesinf.compiler.lowering import Program, lower
 from bayesinf.compiler.merging import simplify
 from bayesinf.compiler.plan import Plan, require_model
 from bayesinf.spec.distributions.base import is_open
-from bayesinf.spec.expression import Constant, Expression, placeholder
-from bayesinf.spec.graph import evaluate_at, names
+from bayesinf.spec.expression import Expression, placeholder
+from bayesinf.spec.graph import names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.parameter import Parameter, typical_point
@@ -108,7 +108,7 @@ def _prior(parameter: Parameter, variables: dict[str, Any], start: Any) -> Any:
     is_free = all(bound is None for bound in bounds)
 
     def draw(point: dict[str, Any], rng: np.random.Generator) -> Any:
-        numeric = prior.map(lambda argument: Constant(evaluate_at(argument, point)))
+        numeric = prior.evaluated(point)
         numeric.need_numbers("draw", proper=True)
         return numeric.quantile(rng.random(parameter.shape))
 

@@ -119,7 +119,7 @@ def _other_factors(terms: list[_Term], layout: Layout) -> Expression:
     for term in terms:
         table = np.full((width, *term.bins.shape), -1)
         for i, factor in enumerate(term.others):
-            if (index := layout.index_of(factor)) is not None:
+            if (index := _masked_index(factor, layout)) is not None:
                 place[factor.digest] = index
             elif factor.digest not in place:
                 place[factor.digest] = size + np.arange(factor.size).reshape(factor.shape)
@@ -130,3 +130,14 @@ def _other_factors(terms: list[_Term], layout: Layout) -> Expression:
     joined, rows = concatenate(pool), np.concatenate(tables, axis=1)
     factors = [apply("where", row >= 0, gather(joined, row.clip(0)), 1.0) for row in rows]
     return apply("multiply", *factors)
+
+
+def _masked_index(factor: Expression, layout: Layout) -> Array | None:
+    """The index of a pick, with -1 for the bins in which the factor is fixed at 1."""
+    if factor.op != "where":
+        return layout.index_of(factor)
+    mask, picked, otherwise = factor.children
+    index = layout.index_of(picked)
+    if index is None or mask.op != "constant" or otherwise.op != "constant":
+        return None
+    return np.where(np.asarray(mask), index, -1) if (np.asarray(otherwise) == 1).all() else None

@@ -17,8 +17,9 @@ import numpy as np
 from bayesinf.compiler.cache import Native, native
 from bayesinf.compiler.kernel import as_pointer
 
-#: The entries of the context: addresses, apart from the number of points in the call.
-KERNEL, TABLE, COUNT, COLUMNS, ROOT, ROOT_TRANSPOSED, POINTS = range(7)
+#: The entries of the context. All are addresses but COUNT, the number of points in the call, and
+#: NATURAL, which leaves out the Jacobian of the bounds.
+KERNEL, TABLE, COUNT, COLUMNS, ROOT, ROOT_TRANSPOSED, POINTS, NATURAL = range(8)
 #: The rows of the columns, each with one number for each coordinate.
 LOWER, UPPER, ANCHOR, FLOOR, CEILING, SHIFT, SCALE, STRETCH = range(8)
 
@@ -111,7 +112,9 @@ def _build_density() -> tuple[Any, Any]:
                         point = anchor + a * q * math.expm1(t)
                     else:
                         point = lower + (a + b) * p if p < q else upper - (a + b) * q
-                if step != 1.0:
+                if context[NATURAL]:
+                    lean = 0.0
+                elif step != 1.0:
                     log_jacobian += math.log(step)
                 inside &= columns[FLOOR, i] <= point <= columns[CEILING, i]
                 scratch[x, i], scratch[dx_du, i], scratch[pull, i] = point, step, lean

@@ -25,14 +25,14 @@ _HEAVIEST = 0.005
 type Mixture = list[tuple[float, Gaussian]]
 
 
-def _student(probability: Array) -> Array:
+def student(probability: Array) -> Array:
     """The quantile of a Student-t with four degrees of freedom, which has a closed form."""
     root = 2 * np.sqrt(probability * (1 - probability))
     size = np.sqrt(np.maximum(np.cos(np.arccos(root) / 3) / root - 1, 0))
     return np.copysign(2 * _SCALE * size, probability - 0.5)
 
 
-def _log_component(shape: Gaussian, u: Array) -> Array:
+def log_component(shape: Gaussian, u: Array) -> Array:
     """Independent Student-t's along the axes of a shape."""
     z = shape.whiten(u)
     factors = 1 + z * z / (4 * _SCALE**2)
@@ -69,9 +69,9 @@ class _Sequence:
         self.size = 0
 
     def log_density(self, u: Array) -> Array:
-        total = self.log_shares[0] + _log_component(self.shapes[0], u)
+        total = self.log_shares[0] + log_component(self.shapes[0], u)
         for log_share, shape in zip(self.log_shares[1:], self.shapes[1:], strict=True):
-            total = np.logaddexp(total, log_share + _log_component(shape, u))
+            total = np.logaddexp(total, log_share + log_component(shape, u))
         return total
 
     def grow(self, witnesses: Array, heights: Array) -> Weighted:
@@ -79,7 +79,7 @@ class _Sequence:
         self.counts = self.counts + begin
         blocks = zip(self.shapes, self.shifts, begin, self.counts, strict=True)
         u = np.concatenate(
-            [s.colour(_student(quasirandom.shifted(k, int(a), int(b)))) for s, k, a, b in blocks],
+            [s.colour(student(quasirandom.shifted(k, int(a), int(b)))) for s, k, a, b in blocks],
             axis=1,
         )
         batch = np.repeat(np.arange(BATCHES), u.shape[1])
@@ -182,7 +182,7 @@ def _refitted(
         root = np.eye(len(axis)) - 0.3 * np.outer(axis, axis)
         mixture += [(share / 2, shape.moved(side * axis, root)) for side in (-0.7, 0.7)]
     for _ in range(12 if len(mixture) <= 32 else 4):
-        scores = np.array([np.log(share) + _log_component(shape, u) for share, shape in mixture])
+        scores = np.array([np.log(share) + log_component(shape, u) for share, shape in mixture])
         belongs = np.exp(scores - scores.max(0))
         belongs /= belongs.sum(0)
         mixture = [

@@ -71,6 +71,11 @@ class Posterior:
         with quietly():
             return self.integrate()
 
+    def few_draws(self, count: int = 24) -> Array:
+        """Some of the draws, one a row, for checks that are dear."""
+        chains, draws, size = self.draws.shape
+        return self.draws.reshape(chains * draws, size)[:: max(1, chains * draws // count)]
+
     @property
     def suspect_ends(self) -> list[tuple[int, bool]]:
         """The ends towards which the prior is improper, or may fall only as a power."""

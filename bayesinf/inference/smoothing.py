@@ -30,7 +30,7 @@ class Smoothed:
     """
 
     def __init__(self, ranked: Ranked, support: tuple[float, float]) -> None:
-        self.ranked = ranked
+        self.ranked, self.support = ranked, support
         effective = 1 / (ranked.weights @ ranked.weights)
         count = int(np.clip(effective / 40, 24, 160))
         # Bins of equal probability, and finer ones in the tails while they still hold points.
@@ -72,6 +72,21 @@ class Smoothed:
     @property
     def error(self) -> Array:
         return batch_error(self.deviations)
+
+    def with_tails(self) -> tuple[Array, Array]:
+        """Points and log densities, with each tail carried on as it falls, up to its bound."""
+        x, logs = self.centres, self.log_density
+        for inward, bound in zip((1, -1), self.support, strict=True):
+            near, heights = self.centres[::inward][:8], self.log_density[::inward][:8]
+            span = near[-1] - near[0]
+            rise = max(heights[-1] - heights[0], -1.0 if abs(near[0] - bound) < abs(span) else 0.3)
+            steps = np.linspace(0, min((near[0] - bound) / span, 30 / max(rise, 0.3)), 40)[1:]
+            x, logs = (
+                np.append(x, near[0] - span * steps),
+                np.append(logs, heights[0] - rise * steps),
+            )
+        x, first = np.unique(x, return_index=True)
+        return x, logs[first]
 
     def _peak(self) -> int:
         return int(np.argmax(self.log_density - 2 * self.error))

@@ -96,11 +96,13 @@ class Chart:
         target: The density.
         anchor: The point where u = 0.
         cuts: The lowest and the highest x at which the density is not taken to be zero.
+        natural: Whether the density is that of x, for maximising, and not that of u.
     """
 
     target: Target
     anchor: Array
     cuts: Array | None = None
+    natural: bool = False
 
     @property
     def is_linear(self) -> Array:
@@ -133,7 +135,8 @@ class Chart:
             (-_FARTHEST, _FARTHEST) if self.cuts is None else self.cuts.clip(-_FARTHEST, _FARTHEST)
         )
         columns[driver.SCALE], columns[driver.STRETCH] = 1.0, stretch
-        context, kept = np.zeros(7, np.int64), [columns]
+        context, kept = np.zeros(8, np.int64), [columns]
+        context[driver.NATURAL] = self.natural
         context[: driver.COLUMNS] = target.kernel.address, target.kernel.table.ctypes.data, 1
         if whitening is not None:
             columns[driver.SHIFT] = whitening.mean

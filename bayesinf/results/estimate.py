@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Shape, frozen
+from bayesinf.spec.arrays import Array, Shape, frozen
 
 #: Decibels in one unit of a natural logarithm.
 DB = 10 / np.log(10)
@@ -73,7 +73,7 @@ class Estimates(np.ndarray):
         return str(np.asarray(self))
 
 
-def estimates(pairs: Sequence[tuple[float, float]], shape: Shape) -> Any:
+def estimates(pairs: Sequence[tuple[float, float]] | Array, shape: Shape) -> Any:
     """(value, error) pairs as one Estimate, or as an array of this shape."""
     if not shape:
         return Estimate(*pairs[0])

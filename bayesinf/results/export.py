@@ -54,7 +54,7 @@ def to_arviz(fit: Fit) -> xr.DataTree:
     for name, observation in fit.model.observations.items():
         key, data, labels = variable_name(name), np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
-        if count * data.size <= MOST_NUMBERS:
+        if 0 < count * data.size <= MOST_NUMBERS:
             pointwise = evaluate(np.atleast_1d(observation.pointwise), values)
             own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
             groups["log_likelihood"][key] = variable(own, pointwise, labels)

@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.compiler.plan import Draws, Plan, require_model
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
-from bayesinf.results import export, refusals, sampling, tables, verdict
+from bayesinf.results import (
+    export,
+    likelihoods,
+    maxima,
+    predictions,
+    refusals,
+    sampling,
+    tables,
+    verdict,
+)
+from bayesinf.results import priors as prior_changes
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
 from bayesinf.results.marginal import Marginal
+from bayesinf.results.maxima import Laplace
+from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expression import Expression, as_expression
 from bayesinf.spec.graph import names, substitute
-from bayesinf.spec.model import Model, require_known
+from bayesinf.spec.model import Changes, Model, changes, require_known
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.quadrature import settled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,6 +78,9 @@ class Fit:
     walls: tuple[str, ...] = ()
     requested_ess: float = 0
     method: str = "sampled"
+    #: The sampled fit that a resampled one was made from, and the priors in which they differ.
+    origin: Fit | None = None
+    changed: tuple[str, ...] = ()
     _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -78,7 +96,8 @@ class Fit:
 
     def resolve(self, quantity: Any) -> Expression:
         """A name, or an expression whose parameters are matched by name, in the model's terms."""
-        known = {**self.model.fixed, **self.model.parameters}
+        derived = {k: v for o in self.model.observations.values() for k, v in o.derived.items()}
+        known = {**self.model.fixed, **derived, **self.model.parameters}
         if isinstance(quantity, str):
             require_known([quantity], known, "parameter")
             quantity = known[quantity]
@@ -91,11 +110,9 @@ class Fit:
             if node.shape != known[name].shape:
                 raise SpecError(f"{name!r} has shape {known[name].shape} here, not {node.shape}")
         expression = substitute(expression, known)
-        return (
-            self.resolve(expression)
-            if names(expression).keys() & self.model.fixed.keys()
-            else expression
-        )
+        if names(expression).keys() & self.model.fixed.keys():
+            return self.resolve(expression)
+        return settled(expression, lambda: self.plan.values(self.posterior.few_draws(), 0))
 
     def __getitem__(self, quantity: str | Expression) -> Marginal:
         expression = self.resolve(quantity)
@@ -131,6 +148,76 @@ class Fit:
                     f"improper; bound it, as in model.with_priors({{{name!r}: bi.Uniform(...)}})"
                 )
         return Evidence(self.log_integral())
+
+    def refit(self, model: Model) -> Fit:
+        """Another model, fitted with the seed and the precision of this one."""
+        return fit(model, self.seed, self.requested_ess or None)
+
+    def with_priors(self, priors: Changes = None, /, **named: Distribution) -> Fit:
+        """The fit under other priors: by resampling where that is valid, and else by a refit.
+
+        Its `method` tells which.
+        """
+        model, origin = self.model.with_priors(priors, **named), self.origin or self
+        changed = [*self.changed, *changes(priors, named, self.model.parameters, "parameter")]
+        changed = list(dict.fromkeys(changed))
+        if (found := prior_changes.resampled(origin, model, changed)) is None:
+            return replace(self.refit(model), method="refitted")
+        return replace(
+            origin,
+            model=model,
+            plan=found[0],
+            posterior=found[1],
+            method="resampled",
+            origin=origin,
+            changed=tuple(changed),
+        )
+
+    def compare_priors(
+        self, name: str, priors: Any, of: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The answer under each of several priors, one a row.
+
+        Args:
+            name: The parameter whose prior changes.
+            priors: A list of priors, or a dict of them by label.
+            of: The name or expression to watch. By default it is the parameter itself.
+            level: That of `upper_limit`. `lower` and `upper` are the central 68.27 % interval.
+
+        The other columns are `median`, `log_evidence`, `method` and the limit's `mc_error`.
+        """
+        return prior_changes.compare_priors(self, name, priors, of, level)
+
+    def likelihood(self, grid: Mapping[str, Any], name: str | None = None) -> Observation:
+        """The joint marginal likelihood of up to three parameters, as an observation.
+
+        Args:
+            grid: The rising values of each parameter. They must cover the combined posterior.
+            name: The name of the observation.
+        """
+        return likelihoods.observation(self, grid, name)
+
+    def laplace(self) -> Laplace:
+        """The Gaussian approximation: `.mode`, `.covariance` and `.log_evidence`."""
+        return maxima.laplace(self)
+
+    def predict(self, observation: str, x: Any = None) -> Marginal:
+        """The marginal of an observation's expectation, at its own points or at new x."""
+        return predictions.predict(self, observation, x)
+
+    def residuals(self, observation: str) -> pd.DataFrame:
+        """Each point's `data`, median `prediction`, `error` and `pull`."""
+        return predictions.residuals(self, observation)
+
+    def membership(self, observation: str, values: Any = None, signal: int = 0) -> Any:
+        """Each event's probability of being signal, or each point's of being an outlier.
+
+        Args:
+            observation: The name of `Events`, or of an observation with `Outliers`.
+            values: Other values to ask about, in place of the data.
+            signal: Which term of the spectrum is the signal. By default, the first.
+        """
+        return predictions.membership(self, observation, values, signal)
 
     def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
         """One row for each parameter or element.

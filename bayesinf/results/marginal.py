@@ -14,11 +14,13 @@ from bayesinf.inference.convergence import standardised
 from bayesinf.inference.sample import Ranked, Sample
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.rounding import Rounded
+from bayesinf.results import likelihoods
 from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
 from bayesinf.results.moments import missing_moments
 from bayesinf.spec.arrays import Array, Shape, as_array, frozen, locate, require
+from bayesinf.spec.distributions.discrete import Discrete, as_key
 from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.graph import evaluate, names
 from bayesinf.spec.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -257,6 +259,53 @@ class Marginal:
                     np.minimum(chained, sizes[moves]) if sample.log_weights.any() else chained
                 )
         return frozen(sizes.reshape(self.shape)) if self.shape else float(sizes[0])
+
+    @property
+    def _own_parameter(self) -> Parameter | None:
+        return self._expression if isinstance(self._expression, Parameter) else None
+
+    @property
+    def is_discrete(self) -> bool:
+        parameters = [self._fit.model.parameters[name] for name in names(self._expression)]
+        if all(isinstance(parameter.prior, Discrete) for parameter in parameters):
+            return True
+        return len(np.unique(self._values[:, 0])) <= min(200, len(self._values) // 20)
+
+    @cached_property
+    def _probabilities(self) -> dict[float, Any]:
+        from bayesinf.results.predictions import posterior_mean
+
+        if not self.is_discrete:
+            raise SpecError(f"{self.name} is continuous; ask for .probability(above=, below=)")
+        parameter: Any = self._own_parameter
+        for step in self._fit.plan.removed if parameter is not None else ():
+            # Averaging the exact conditionals is far more precise than counting draws.
+            if (table := (step.conditionals or {}).get(self.name)) is not None:
+                found = posterior_mean(self._fit, table.reshape(-1, *self.shape), resolved=True)
+                return {as_key(value): found[i] for i, value in enumerate(parameter.prior.values)}
+        return {
+            as_key(value): self._each(
+                lambda i, v=value: self._sample.mean(1.0 * (self._values[:, i] == v))
+            )
+            for value in np.unique(self._values)
+        }
+
+    @property
+    def probabilities(self) -> dict[float, Any]:
+        """For a discrete quantity, the probability of each value."""
+        return dict(self._probabilities)
+
+    def likelihood(self, values: Any, log: bool = False) -> Any:
+        """p(data | this parameter) at these values, with all the others integrated out.
+
+        It is free of the parameter's own prior, and the values may lie outside it.
+        """
+        return likelihoods.curve(self, values, log)
+
+    def as_prior(self) -> Any:
+        """This posterior as a distribution, to be the prior of the next analysis."""
+        self._need_scalar("as_prior")
+        return likelihoods.as_prior(self)
 
     def _need_scalar(self, what: str) -> None:
         if self.shape:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ from scipy.special import expit
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.results.estimate import DB, Estimate
 from bayesinf.results.fit import Fit, fit
+from bayesinf.results.maxima import best_log_likelihood
 from bayesinf.results.sampling import check_seed
 from bayesinf.spec.model import Model
 
@@ -41,11 +43,24 @@ class Odds:
         log = self.db / DB
         return Estimate(expit(log), expit(log) * expit(-log) * self.log_bayes_factor.mc_error)
 
+    @cached_property
+    def likelihood_db(self) -> float:
+        """The ratio of the best likelihoods. A prior with an interior peak counts as a measurement."""
+        first, second = map(best_log_likelihood, self.fits)
+        return DB * (first - second)
+
+    @property
+    def occam_db(self) -> Estimate:
+        """What remains of the odds: the price of prior volume that the data rule out."""
+        return self.log_bayes_factor.scaled(DB, -self.likelihood_db)
+
     def __repr__(self) -> str:
         decades = abs(self.db) / 10
-        ratio = f"{10**decades:.3g}" if decades < 3 else f"{10 ** (decades % 1):.1f}e{int(decades)}"
+        power = f"{10 ** (decades % 1):.1f}e{int(decades)}"
+        ratio = f"{10**decades:.3g}" if decades < 2.999 else power
         side = "in favour" if self.db >= 0 else "against"
-        return f"Odds: {self.db:+.2f} dB (Monte Carlo error {self.db.mc_error:.1g}), {ratio} to 1 {side}"
+        error = f"Monte Carlo error {self.db.mc_error:.1g}"
+        return f"Odds: {self.db:+.2f} dB ({error}), {ratio} to 1 {side}"
 
 
 def odds(h1: Fit | Model, h0: Fit | Model, prior_odds: float = 1, seed: int | None = None) -> Odds:

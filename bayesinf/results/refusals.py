@@ -19,21 +19,22 @@ class _Fault(NamedTuple):
     where: str
     why: str
     values: str
-    undefined: bool
+    #: The remedy, if the term is NaN or +inf and not merely zero.
+    undefined: str
 
 
 def _faults(plan: Plan, points: Array) -> Iterator[_Fault]:
     """Each term of the density that is not finite at one of the points."""
     values = plan.layout.split(points)
     terms = [
-        (f"{type(o).__name__} {name!r}", o.pointwise, o.wall, o.labels)
+        (f"{type(o).__name__} {name!r}", o.pointwise, o.wall, o.undefined, o.labels)
         for name, o in plan.model.observations.items()
     ]
     terms += [
-        (f"the prior of {name!r}", p.prior.log_density(p), "its density is zero", None)
+        (f"the prior of {name!r}", p.prior.log_density(p), "its density is zero", "Bound it", None)
         for name, p in plan.model.parameters.items()
     ]
-    for owner, term, wall, labels in terms:
+    for owner, term, wall, remedy, labels in terms:
         found = evaluate(term, values).reshape(-1, term.size)
         undefined = np.isnan(found) | (found == np.inf)
         bad = undefined if undefined.any() else np.isinf(found)
@@ -42,13 +43,13 @@ def _faults(plan: Plan, points: Array) -> Iterator[_Fault]:
             used = list(names(term))[:6]
             shown = ", ".join(f"{name} = {numbers(values[name][point])}" for name in used)
             where = owner + locate(element, term.shape, labels)
-            yield _Fault(where, wall, shown, bool(undefined.any()))
+            yield _Fault(where, wall, shown, remedy if undefined.any() else "")
 
 
 def _undefined(fault: _Fault) -> SpecError:
     return SpecError(
         f"{fault.where} is undefined (NaN or infinite) at {fault.values}, which the posterior "
-        "reaches. Bound the priors, or guard the root, logarithm or division with np.where"
+        f"reaches. {fault.undefined}"
     )
 
 

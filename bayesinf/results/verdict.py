@@ -9,6 +9,7 @@ import numpy as np
 from bayesinf.report import rounding
 from bayesinf.results.marginal import Marginal
 from bayesinf.results.tables import element_names
+from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.systematics import UNIT_NORMAL
 
 if TYPE_CHECKING:
@@ -31,11 +32,18 @@ def rows(fit: Fit) -> tuple[list[Row], int]:
         key=lambda p: (p.name != model.poi, p.size > _MOST_ROWS, p.prior == UNIT_NORMAL),
     )
     found: list[Row] = []
+    latent = [getattr(o, "latent", None) for o in model.observations.values()]
+    latent = [getattr(parameter, "name", None) for parameter in latent]
     for parameter in order:
-        if len(found) + parameter.size > _MOST_ROWS and found:
-            break
+        if found and (len(found) + parameter.size > _MOST_ROWS or parameter.name in latent):
+            continue
         marginal = fit[parameter.name]
         for i, name in enumerate(element_names(parameter.name, parameter.shape)[:_MOST_ROWS]):
+            if isinstance(parameter.prior, Discrete):
+                shares = {k: np.ravel(p)[i] for k, p in marginal.probabilities.items()}
+                best = max(shares, key=shares.__getitem__)
+                found.append(Row(name, f"{best:g} with probability {shares[best]:.3f}", ""))
+                continue
             value = f"{marginal._rounded(i)} {parameter.unit}".rstrip()
             found.append(Row(name, value, _limit(marginal, i)))
     return found, sum(parameter.size for parameter in order) - len(found)
@@ -90,9 +98,8 @@ def text(fit: Fit) -> str:
         *shown,
     ]
     widths = [max(len(row[i]) for row in table) for i in (0, 1)]
-    lines = [
-        f"Fit of {', '.join(list(fit.model.observations)[:6])}{', ...' * (len(fit.model.observations) > 6)} (seed {fit.seed})"
-    ]
+    observed = list(fit.model.observations)
+    lines = [f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)} (seed {fit.seed})"]
     lines += [f"  {a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in table if shown]
     lines += [f"  ... and {more} more in .summary()"] * bool(more)
     return "\n".join([*lines, status(fit), *notes(fit)])

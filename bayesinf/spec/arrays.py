@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesinf.errors import SpecError
+from bayesinf.spec.histograms import is_histogram
 
 type Array = NDArray[Any]
 type Shape = tuple[int, ...]
@@ -20,6 +21,8 @@ def frozen(values: Array) -> Array:
 def as_array(values: Any, what: str = "a value") -> Array:
     """A read-only float copy, in which masked and missing entries are NaN."""
     try:
+        if is_histogram(values):
+            values = values.values()
         if getattr(getattr(values, "dtype", None), "kind", "") in ("c", "M", "m"):
             raise TypeError("complex numbers and dates are not supported")
         if isinstance(values, np.ma.MaskedArray):
@@ -55,4 +58,6 @@ def locate(flat_index: int, shape: Shape, labels: Sequence[str] | None = None) -
 def check_name(name: Any, what: str) -> str:
     if not isinstance(name, str) or not name.strip():
         raise SpecError(f"{what} takes its name first, as a non-empty string, not {name!r}")
+    if name != name.strip():
+        raise SpecError(f"{what}: the name {name!r} must not begin or end with a space")
     return str(name)

@@ -1,6 +1,6 @@
 """What distributions, error models and observations share: they are frozen bags of expressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -12,13 +12,13 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import require
 from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
-from bayesinf.spec.graph import walk
+from bayesinf.spec.graph import names, substitute, walk
 from bayesinf.spec.printing import numbers
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def component[T](cls: type[T]) -> type[T]:
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
+    return dataclass(frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))(cls)
 
 
 class Component:
@@ -93,7 +93,8 @@ class Component:
 
     @property
     def is_numeric(self) -> bool:
-        return all(isinstance(value, Constant) for value in self.expressions)
+        varying = [value for value in self.expressions if value.children or value.op == "parameter"]
+        return not varying or all(node.op != "parameter" for node in walk(*varying))
 
     def map(self, change: Callable[[Expression], Expression]) -> Self:
         """A copy with each expression changed, in the order of `expressions`."""
@@ -106,6 +107,15 @@ class Component:
             return change(value) if isinstance(value, Expression) else value
 
         return self.replace(**{name: changed(value) for name, value in self.arguments.items()})
+
+    def evaluated(self, point: Mapping[str, Any]) -> Self:
+        """A copy with numbers for arguments: their values at a point."""
+
+        def value(argument: Expression) -> Expression:
+            used = [name for name, node in names(argument).items() if node.op == "parameter"]
+            return substitute(argument, {name: Constant(np.array(point[name])) for name in used})
+
+        return self if self.is_numeric else self.map(value)
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields replaced by values in their stored form."""

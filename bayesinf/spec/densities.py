@@ -1,11 +1,14 @@
 """Log densities that several distributions and observations share, as expressions."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, require
 from bayesinf.spec.expression import Constant, Expression, Operand, apply
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.formulas import LOG_ROOT_2PI, log_difference
 from bayesinf.spec.shaping import total
 from bayesinf.spec.tracing import gammaln, where
 
@@ -37,6 +40,15 @@ def poisson(n: Expression, mean: Expression) -> Expression:
 
 def normal(residual: Expression, sigma: Expression) -> Expression:
     return wall(sigma <= 0, apply("normal", residual / sigma) - np.log(sigma))
+
+
+def symmetric_log_mass(log_cdf: Callable[[Expression], Expression], a: Any, b: Any) -> Expression:
+    """ln P(a < z < b) for a shape that is symmetric about 0, taken in the nearer tail."""
+    return log_difference(log_cdf(np.minimum(b, -a)), log_cdf(np.minimum(a, -b)))
+
+
+def normal_log_mass(a: Any, b: Any) -> Expression:
+    return symmetric_log_mass(lambda z: apply("log_ndtr", z), a, b)
 
 
 def normal_multivariate(residual: Expression, covariance: Expression) -> Expression:

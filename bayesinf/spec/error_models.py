@@ -17,7 +17,6 @@ from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.continuous import student_t_log_cdf
 from bayesinf.spec.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.formulas import LOG_ROOT_2PI, log_exprel
-from bayesinf.spec.graph import evaluate_at
 from bayesinf.spec.shaping import total
 from bayesinf.spec.tracing import where
 
@@ -27,6 +26,10 @@ class ErrorModel(Component):
 
     #: The points are independent, so each has its own likelihood and can be censored.
     independent: ClassVar[bool] = True
+    #: Normal scatter can be merged into it by `widened`.
+    can_widen: ClassVar[bool] = False
+    #: It has `sigmas`, which a correlation with x can share.
+    can_correlate: ClassVar[bool] = False
 
     @property
     def quoted(self) -> Expression:
@@ -45,9 +48,11 @@ class ErrorModel(Component):
         """The log probability of a residual above this one, or below it."""
         raise NotImplementedError
 
+    def widened(self, scatter: Expression) -> "ErrorModel":
+        return self.replace(sigmas=np.sqrt(self.quoted**2 + scatter**2))
+
     def draw(self, point: Mapping[str, Any], rng: np.random.Generator, shape: Shape) -> Array:
-        numeric = self.map(lambda argument: Constant(evaluate_at(argument, point)))
-        return numeric._draw(rng, shape)
+        return self.evaluated(point)._draw(rng, shape)
 
     def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         raise NotImplementedError
@@ -58,6 +63,7 @@ class _Scaled(ErrorModel):
     """A symmetric shape, stretched by each point's sigma. Subclasses give the standard one."""
 
     sigmas: Operand
+    can_correlate = True
 
     def _check(self) -> None:
         super()._check()
@@ -91,6 +97,8 @@ class _Scaled(ErrorModel):
 @component
 class Sigmas(_Scaled):
     """Independent normal errors: what plain numbers stand for."""
+
+    can_widen = True
 
     def _standard(self, r: Expression) -> Expression:
         return apply("normal", r)
@@ -164,6 +172,7 @@ class Outliers(_Scaled):
 
     fraction: Operand
     inflation: Operand
+    can_widen = True
 
     def _check(self) -> None:
         super()._check()
@@ -196,6 +205,7 @@ class Covariance(ErrorModel):
 
     matrix: Operand
     independent = False
+    can_widen = True
 
     def _check(self) -> None:
         super()._check()
@@ -209,12 +219,37 @@ class Covariance(ErrorModel):
     def shapes(self) -> dict[str, Any]:
         return {"the diagonal of the covariance": self.quoted}
 
+    def widened(self, scatter: Expression) -> ErrorModel:
+        if (
+            isinstance(self.matrix, Constant)
+            and not isinstance(scatter, Constant)
+            and not scatter.shape
+        ):
+            return _Scattered(self.matrix, scatter)
+        return Covariance(self.matrix + np.eye(len(self.matrix)) * scatter**2)
+
     def log_density(self, residual: Expression) -> Expression:
         return densities.normal_multivariate(np.atleast_1d(residual), self.matrix)
 
     def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
         noise = rng.standard_normal(shape or (1,))
         return (noise @ np.linalg.cholesky(self.matrix.value).T).reshape(shape)
+
+
+@component
+class _Scattered(ErrorModel):
+    """A fixed covariance plus a fitted scatter, which share their axes."""
+
+    matrix: Operand
+    scatter: Operand
+    independent = False
+
+    def log_density(self, residual: Expression) -> Expression:
+        variances, axes = np.linalg.eigh(self.matrix.value)
+        return total(densities.normal(axes.T @ residual, np.sqrt(variances + self.scatter**2)))
+
+    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return Covariance(self.matrix).widened(self.scatter)._draw(rng, shape)
 
 
 @component

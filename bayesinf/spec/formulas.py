@@ -37,7 +37,8 @@ def log_exprel(t: Any) -> Any:
 
 def log_difference(larger: Any, smaller: Any) -> Any:
     """ln(exp(larger) - exp(smaller))."""
-    return np.where(smaller == -np.inf, larger, larger + np.log(-np.expm1(smaller - larger)))
+    gap = np.minimum(smaller - np.maximum(larger, -1e300), 0.0)
+    return larger + np.log(-np.expm1(gap))
 
 
 def offset(pull: Any, shifts: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expression import Constant, Expression, apply, compute, missing_axes
+from bayesinf.spec.operations import OPERATIONS
 from bayesinf.spec.shaping import broadcast_to, expand_dims
 
 type Rule = Callable[[Expression], Expression]
@@ -166,12 +167,66 @@ def _can_differ_from_zero(op: str, arrays: list[Array]) -> Array:
 
 def drop_zeros(node: Expression) -> Expression:
     """The rule that forgets what is multiplied by 0, or what a fixed condition never selects."""
-    zero = [isinstance(child, Constant) and not child.value.any() for child in node.children]
+    zero = [is_zero(child) for child in node.children]
     if (node.op in ("multiply", "matvec", "offset") and any(zero)) or (
         node.op == "divide" and zero[0]
     ):
         return Constant(np.zeros(node.shape))
-    if node.op == "where" and isinstance(condition := node.children[0], Constant):
-        if zero[0] or condition.value.all():
+    if node.op == "where" and node.children[0].op == "constant":
+        condition = np.asarray(node.children[0])
+        if zero[0] or condition.all():
             return broadcast_to(node.children[2 if zero[0] else 1], node.shape)
     return node
+
+
+def is_pointwise(root: Expression, name: str) -> bool:
+    """Whether each element of `root` depends on the named vector through its own element alone."""
+    axes: dict[bytes, int] = {}
+    for node in walk(root):
+        found = {axes[child.digest] for child in node.children if child.digest in axes}
+        if is_named(node) and node.static[0] == name:
+            axes[node.digest] = -1
+        elif found:
+            axis = _axis_after(node, found.pop(), node.children[0].digest in axes)
+            if found or axis is None:
+                return False
+            axes[node.digest] = axis
+    return axes.get(root.digest, -1) == -1
+
+
+def _axis_after(node: Expression, axis: int, through_first: bool) -> int | None:
+    """Where an axis of the children ends up, or None if the operation mixes along it."""
+    if OPERATIONS[node.op].elementwise:
+        return axis
+    if node.op in ("lookup", "searchsorted"):
+        return None if through_first else axis
+    if node.op == "expand":
+        return [i for i in range(-node.ndim, 0) if i not in node.static[0]][axis]
+    if node.op in ("sum", "prod", "max", "min", "logsumexp") and axis not in node.static[0]:
+        return axis + sum(other > axis for other in node.static[0])
+    if node.op in ("cumsum", "concatenate") and axis != node.static[0]:
+        return axis
+    if node.op == "take" and axis < -1:
+        return axis + 1 - node.children[1].ndim
+    return None
+
+
+def is_zero(value: Expression) -> bool:
+    return isinstance(value, Constant) and not value.value.any()
+
+
+_KEEP_SIGN = set("add multiply divide sum prod take expand flatten concatenate".split())
+
+
+def is_never_negative(root: Expression) -> bool:
+    """Whether its form and the bounds of its priors keep a quantity from going below 0."""
+    safe: set[bytes] = set()
+    for node in walk(root):
+        lowest = node.prior.support[0] if hasattr(node, "prior") else node
+        if (
+            (isinstance(lowest, Constant) and (lowest.value >= 0).all())
+            or node.op in ("exp", "square", "absolute", "sqrt", "normalisation")
+            or (node.op in _KEEP_SIGN and all(child.digest in safe for child in node.children))
+        ):
+            safe.add(node.digest)
+    return root.digest in safe

@@ -72,12 +72,27 @@ def _test(name: str, tensor: str, symbol: str) -> Operation:
     )
 
 
-def _reduction(name: str, numpy: Form | None = None) -> Operation:
-    return Operation(
-        numpy or f"numpy:{name}",
-        lambda pt, a, axes: getattr(pt, name)(a, axis=axes),
-        shape=lambda a, axes: tuple(n for i, n in enumerate(a, -len(a)) if i not in axes),
-    )
+def _reduced(a: Shape, axes: Shape) -> Shape:
+    return tuple(n for i, n in enumerate(a, -len(a)) if i not in axes)
+
+
+def _reduction(name: str) -> Operation:
+    return Operation(f"numpy:{name}", f"pytensor.tensor:{name}", shape=_reduced)
+
+
+def _still(x: Any) -> Any:
+    return resolve("pytensor.gradient:disconnected_grad")(x)
+
+
+def _logaddexp_tensor(pt: Any, a: Any, b: Any) -> Any:
+    # PyTensor's own is made stable only after its gradient has been taken.
+    top = _still(pt.maximum(pt.maximum(a, b), -1e300))
+    return top + pt.log(pt.exp(a - top) + pt.exp(b - top))
+
+
+def _logsumexp_tensor(pt: Any, a: Any, axes: Shape) -> Any:
+    top = _still(pt.maximum(pt.max(a, axes), -1e300))
+    return top + pt.log(pt.sum(pt.exp(a - pt.expand_dims(top, axes)), axes))
 
 
 def _pymc(name: str, *standard: float) -> Form:
@@ -151,7 +166,7 @@ def _lookup(table: Array, index: Array) -> Array:
 
 
 def _lookup_tensor(pt: Any, table: Any, index: Any) -> Any:
-    index = resolve("pytensor.gradient:disconnected_grad")(index).astype("int64")
+    index = _still(index).astype("int64")
     if table.ndim == 1:
         return table[index]
     rows = pt.arange(table.size // table.shape[-1]).reshape(table.shape[:-1], ndim=table.ndim - 1)
@@ -190,10 +205,11 @@ OPERATIONS: dict[str, Operation] = {
     },
     **{
         name: _ufunc(name, singular=True)
-        for name in "exp expm1 log log1p tan sinh cosh arcsin arccos arccosh arctanh".split()
+        for name in "exp expm1 log1p tan sinh cosh arcsin arccos arccosh arctanh".split()
     },
     "arctan2": _ufunc("arctan2", singular=True),
-    "logaddexp": Operation("numpy:logaddexp", "pytensor.tensor:logaddexp", singular=True),
+    "log": Operation("numpy:log", lambda pt, a: pt.log(_still_at_zero(pt, a)), singular=True),
+    "logaddexp": Operation("numpy:logaddexp", _logaddexp_tensor),
     "less": _test("less", "lt", "<"),
     "less_equal": _test("less_equal", "le", "<="),
     "equal": _test("equal", "eq", "=="),
@@ -208,7 +224,9 @@ OPERATIONS: dict[str, Operation] = {
     "ndtr": _special("ndtr", lambda pt, z: 0.5 * pt.erfc(-z * np.sqrt(0.5))),
     "log_ndtr": _special("log_ndtr", _log_ndtr),
     "xlogy": Operation(
-        _xlogy, lambda pt, x, y: x * pt.log(pt.switch(pt.eq(x, 0), 1.0, y)), singular=True
+        _xlogy,
+        lambda pt, x, y: x * pt.log(pt.switch(pt.eq(x, 0), 1.0, _still_at_zero(pt, y))),
+        singular=True,
     ),
     # A log density that is -inf where its first argument is true. A NaN is never hidden.
     "wall": Operation(
@@ -218,9 +236,7 @@ OPERATIONS: dict[str, Operation] = {
     # Its second argument, whose gradient is discarded where the first is false.
     "gate": Operation(
         lambda is_open, value: value + np.zeros_like(is_open),
-        lambda pt, is_open, value: pt.switch(
-            pt.neq(is_open, 0), value, resolve("pytensor.gradient:disconnected_grad")(value)
-        ),
+        lambda pt, is_open, value: pt.switch(pt.neq(is_open, 0), value, _still(value)),
     ),
     "normal": Operation(formulas.normal, _pymc("Normal", 0, 1)),
     "cauchy": Operation(formulas.cauchy, _pymc("Cauchy", 0, 1)),
@@ -237,7 +253,9 @@ OPERATIONS: dict[str, Operation] = {
     "normalisation": Operation(formulas.normalisation, None),
     "normalisation_two_sided": Operation(formulas.normalisation_two_sided, None),
     **{name: _reduction(name) for name in ("sum", "prod", "max", "min")},
-    "logsumexp": _reduction("logsumexp", _logsumexp),
+    "logsumexp": Operation(_logsumexp, _logsumexp_tensor, shape=_reduced),
+    # One integral by rules of rising precision. The compiler is told which to keep.
+    "integral": Operation(lambda *rules: rules[-1], None),
     "cumsum": Operation("numpy:cumsum", "pytensor.tensor:cumsum", shape=lambda a, axis: a),
     "expand": Operation(
         "numpy:expand_dims",
@@ -269,9 +287,7 @@ OPERATIONS: dict[str, Operation] = {
     "lookup": Operation(_lookup, _lookup_tensor, "{}[{}]", shape=lambda *_: (), core=(1, 0)),
     "searchsorted": Operation(
         lambda table, x: np.searchsorted(table.ravel(), x, "right").astype(float),
-        lambda pt, table, x: (
-            pt.searchsorted(table, resolve("pytensor.gradient:disconnected_grad")(x), "right")
-        ).astype("float64"),
+        lambda pt, table, x: (pt.searchsorted(table, _still(x), "right")).astype("float64"),
         shape=lambda *_: (),
         core=(1, 0),
     ),

@@ -9,7 +9,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, check_name
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.expression import Expression
 from bayesinf.spec.graph import evaluate_at, walk
 
 
@@ -107,7 +107,7 @@ def typical_point(parameters: Mapping[str, Parameter]) -> dict[str, Array]:
         value = np.where(lower > -np.inf, lower + 0.6, np.minimum(upper - 0.6, 0.6))
         # Other parameters' typical values may make no valid prior, and then any value will do.
         with suppress(SpecError):
-            prior = parameter.prior.map(lambda argument: Constant(evaluate_at(argument, point)))
+            prior = parameter.prior.evaluated(point)
             if prior.is_proper:
                 value = prior.quantile(np.full(parameter.shape, 0.6))
         point[name] = np.broadcast_to(value, parameter.shape)

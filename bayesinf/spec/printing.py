@@ -37,7 +37,7 @@ def _node(node: Expression, children: list[tuple[str, int]]) -> tuple[str, int]:
         negative = not node.shape and np.signbit(node.value)
         return numbers(node.value), 3 if negative else _ATOM
     if is_named(node):
-        return node.static[0], _ATOM
+        return node.static[0].lstrip(), _ATOM
     operation = OPERATIONS[node.op]
     precedence = operation.precedence
     bare = [words for words, _ in children]
@@ -52,6 +52,8 @@ def _node(node: Expression, children: list[tuple[str, int]]) -> tuple[str, int]:
     if node.op == "multiply":
         factors = [wrapped(i, precedence + bool(i)) for i in range(len(children))]
         return " * ".join(factors), precedence
+    if node.op == "integral":
+        return f"integral of {bare[0].removeprefix('sum')}", _ATOM
     if operation.tensor is None:
         kind = node.op.removesuffix("_two_sided").capitalize()
         return f"{kind}({bare[0]})", _ATOM

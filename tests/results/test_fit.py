@@ -175,7 +175,7 @@ def test_nan_within_the_posterior_is_an_error():
 
 
 def test_impossible_data_are_an_error():
-    with pytest.raises(bi.SpecError, match="impossible.*'events'.*negative"):
+    with pytest.raises(bi.SpecError, match=r"impossible.*'events'.*negative"):
         bi.fit(counting(3, -5.0, bi.Uniform(0, 1)), seed=1)
 
 

@@ -43,7 +43,7 @@ def test_log_density_is_prior_plus_likelihood():
 def test_two_sided_systematics_pass_smoothly_through_their_quoted_values(up, down):
     pulls = np.array([-1, 0, 1])
     for source, nominal in (bi.Offset, 0), (bi.Normalisation, 1):
-        at = np.vectorize(lambda pull, e=source("x", up=up, down=down): evaluate_at(e, {"x": pull}))  # noqa: B008
+        at = np.vectorize(lambda pull, e=source("x", up=up, down=down): evaluate_at(e, {"x": pull}))
         np.testing.assert_allclose(at(pulls), nominal + np.array([down, 0, up]), atol=1e-12)
         for edge in -1, 1:
             third_difference = np.diff(at(edge + 1e-3 * np.array([-1.5, -0.5, 0.5, 1.5])), 3)

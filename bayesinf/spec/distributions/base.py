@@ -2,7 +2,7 @@
 
 from dataclasses import field
 from math import inf
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Distribution(Component):
 
     #: The density may fall as a power, so that a mean or a variance may not exist.
     heavy_tailed: ClassVar[bool] = False
+    #: Priors of this family can be joined into one that has arrays for arguments.
+    can_join: ClassVar[bool] = True
+    #: The density may vanish within the support.
+    has_gaps: ClassVar[bool] = False
     #: The number of trailing axes that make up one draw.
     event_ndim: ClassVar[int] = 0
 
@@ -48,6 +52,11 @@ class Distribution(Component):
     @property
     def is_proper(self) -> bool:
         return not any(self.improper_ends)
+
+    @property
+    def peak(self) -> Expression | None:
+        """Where the density peaks before any truncation. A value at or past a bound is no peak."""
+        return None
 
     def log_density(self, x: Expression) -> Expression:
         """The log density of an x that is known to lie within the support."""
@@ -101,6 +110,37 @@ class Bounded(Distribution):
     upper: Operand
     #: The support before truncation.
     natural: ClassVar[tuple[float, float]] = (-inf, inf)
+    #: Its formula may dip below zero; `signed_density` then shows it.
+    may_be_negative: ClassVar[bool] = False
+
+    def within(self, lower: float, upper: float) -> Self:
+        """The same shape, cut to a range and normalised in it."""
+        return self.replace(
+            lower=self.lower if lower == -inf else np.maximum(self.lower, lower),
+            upper=self.upper if upper == inf else np.minimum(self.upper, upper),
+        )
+
+    @property
+    def jumps(self) -> list[float]:
+        """The fixed places where the density is not smooth."""
+        return [float(end) for end in self.support if isinstance(end, Constant)]
+
+    def _spectrum(self) -> Any:
+        from bayesinf.spec.spectrum import Spectrum
+
+        return Spectrum.of(self)
+
+    def __mul__(self, size: Operand) -> Any:
+        return self._spectrum() * size
+
+    def __add__(self, other: Any) -> Any:
+        return self._spectrum() + other
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def binned(self, edges: Any) -> Expression:
+        """The probability of each bin, normalised over all of them."""
+        return self._spectrum().binned(edges)
 
     @property
     def support(self) -> tuple[Expression, Expression]:
@@ -152,9 +192,10 @@ class Truncated(Bounded):
         )
         if from_start:
             return Constant(0.0) if to_end else self._log_tail(upper, False)
+        return self._log_tail(lower, True) if to_end else self._log_between(lower, upper)
+
+    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
         above = self._log_tail(lower, True)
-        if to_end:
-            return above
         return where(
             above < np.log(0.5),
             log_difference(above, self._log_tail(upper, True)),

@@ -26,6 +26,10 @@ class _Symmetric(Truncated):
     def _centre_and_scale(self) -> tuple[Any, Any]:
         raise NotImplementedError
 
+    @property
+    def peak(self) -> Expression:
+        return self._centre_and_scale[0]
+
     def _standard(self, z: Expression) -> Expression:
         raise NotImplementedError
 
@@ -42,6 +46,11 @@ class _Symmetric(Truncated):
     def _log_tail(self, x: Expression, upper: bool) -> Expression:
         centre, scale = self._centre_and_scale
         return self._standard_log_cdf((centre - x if upper else x - centre) / scale)
+
+    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
+        centre, scale = self._centre_and_scale
+        ends = (lower - centre) / scale, (upper - centre) / scale
+        return densities.symmetric_log_mass(self._standard_log_cdf, *ends)
 
     def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
         centre, scale = self._centre_and_scale
@@ -150,6 +159,10 @@ class LogNormal(Truncated):
         self._require_positive("median", "factor")
         self._require_numbers("it must exceed 1: for 20 %, give 1.2", lambda v: v > 1, "factor")
 
+    @property
+    def peak(self) -> Expression:
+        return self.median * np.exp(-(np.log(self.factor) ** 2))
+
     def _log_density(self, x: Expression) -> Expression:
         of_log = densities.normal(np.log(x / self.median), np.log(self.factor))
         return wall((x <= 0) | (self.median <= 0) | (self.factor <= 1), of_log - np.log(x))
@@ -180,6 +193,9 @@ class Exponential(Truncated):
     def _log_tail(self, x: Expression, upper: bool) -> Expression:
         return -x / self.mean if upper else np.log(-np.expm1(-x / self.mean))
 
+    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
+        return -lower / self.mean + self._log_tail(upper - lower, False)
+
     def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
         return -self.mean.value * (log_probability if upper else np.log1p(-np.exp(log_probability)))
 
@@ -188,6 +204,10 @@ class _GammaFamily(Truncated):
     natural = (0.0, inf)
     shape: Operand
     rate: Operand
+
+    @property
+    def peak(self) -> Expression:
+        return (self.shape - 1) / self.rate
 
     def _log_density(self, x: Expression) -> Expression:
         density = densities.poisson(self.shape - 1, self.rate * x) + np.log(self.rate)
@@ -251,6 +271,10 @@ class Beta(Truncated):
     def _check(self) -> None:
         super()._check()
         self._require_positive("a", "b")
+
+    @property
+    def peak(self) -> Expression:
+        return where((self.a > 1) & (self.b > 1), (self.a - 1) / (self.a + self.b - 2), 0.0)
 
     def _log_density(self, x: Expression) -> Expression:
         return wall((self.a <= 0) | (self.b <= 0), apply("beta", x, self.a, self.b))

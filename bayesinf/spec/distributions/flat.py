@@ -57,6 +57,7 @@ class Flat(_Level):
 class _Power(Bounded):
     index: Operand
     heavy_tailed = True
+    natural = (0.0, inf)
 
     def _check(self) -> None:
         super()._check()

@@ -31,6 +31,10 @@ class MultivariateNormal(Distribution):
     def value_shape(self) -> Shape:
         return self._common_shape(mean=self.mean.shape, covariance=self.covariance.shape[:1])
 
+    @property
+    def peak(self) -> Expression:
+        return self.mean + np.zeros(self.value_shape)
+
     def log_density(self, x: Expression) -> Expression:
         return densities.normal_multivariate(x - self.mean, self.covariance)
 
@@ -55,6 +59,11 @@ class Dirichlet(Distribution):
     @property
     def support(self) -> tuple[Expression, Expression]:
         return Constant(0.0), Constant(1.0)
+
+    @property
+    def peak(self) -> Expression:
+        excess = np.maximum(self.concentrations - 1, 0)
+        return excess / np.maximum(total(excess, -1, keepdims=True), 1e-300)
 
     def log_density(self, x: Expression) -> Expression:
         a = self.concentrations

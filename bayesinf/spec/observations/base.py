@@ -26,6 +26,8 @@ class Observation(Component):
     is_ordered: ClassVar[bool] = True
     #: What makes the likelihood vanish, and what to do about it.
     wall: ClassVar[str] = "its likelihood is zero"
+    #: What to do if the likelihood is NaN.
+    undefined: ClassVar[str] = "Bound the priors, or guard roots and logarithms with np.where"
 
     def __post_init__(self) -> None:
         check_name(self.name, type(self).__name__)
@@ -79,6 +81,20 @@ class Observation(Component):
         """The expectation of the data."""
         raise SpecError(f"{type(self).__name__} {self.name!r} has no prediction")
 
+    def at_new(self, x: Any) -> Expression:
+        """The prediction at other x."""
+        raise SpecError(f"{type(self).__name__} {self.name!r} is no function of x; leave x out")
+
+    @property
+    def noise(self) -> Expression:
+        """The error bar of each point about the prediction."""
+        raise NotImplementedError
+
+    @property
+    def derived(self) -> dict[str, Expression]:
+        """Quantities that a fit knows by name, though they may be no parameter."""
+        return {}
+
     def log_density(self, data: Expression) -> Expression:
         """The log likelihood of each independent part of `data`."""
         raise NotImplementedError
@@ -86,6 +102,9 @@ class Observation(Component):
     def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
         """Toy data for one value of the parameters."""
         raise SpecError(f"{type(self).__name__} {self.name!r} cannot be simulated")
+
+    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
+        return self.replace(**{self.data_field: as_array(self.draw(point, rng))})
 
     @cached_property
     def pointwise(self) -> Expression:

@@ -12,6 +12,7 @@ from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expression import Constant, Expression, Operand
 from bayesinf.spec.graph import evaluate_at, known_entries
+from bayesinf.spec.histograms import counts_of, edges_of, is_histogram
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.parameter import parameters_of, typical_point
 from bayesinf.spec.printing import numbers
@@ -42,7 +43,7 @@ class Counts(_Counting):
 
     Args:
         name: Names the observation in results and errors.
-        observed: A count or an array of them. A fractional count is never truncated.
+        observed: A count, an array or a histogram object. Fractions are never truncated.
         expected: Their expectation. Where it is negative, the likelihood is zero.
         labels: A name for each bin.
         x: The position of each bin, for plots.
@@ -56,6 +57,10 @@ class Counts(_Counting):
     wall = "the expectation is negative (give lower=0 to the priors that allow it)"
 
     def __post_init__(self) -> None:
+        if is_histogram(histogram := self.observed):
+            self._set(observed=counts_of(histogram, self._what("observed")))
+            if self.x is None and (edges := edges_of(histogram)) is not None:
+                self._set(x=(edges[1:] + edges[:-1]) / 2)
         self._store_arrays("observed", "x")
         super().__post_init__()
 
@@ -67,6 +72,10 @@ class Counts(_Counting):
     @property
     def prediction(self) -> Expression:
         return self.expected
+
+    @property
+    def noise(self) -> Expression:
+        return np.sqrt(self.expected)
 
     @staticmethod
     def log_poisson(counts: Expression, expected: Expression) -> Expression:
@@ -133,6 +142,11 @@ class Trials(_Counting):
             return self.successes / self.probability
         return self.trials * self.probability
 
+    @property
+    def noise(self) -> Expression:
+        variance = self.prediction * (1 - self.probability)
+        return np.sqrt(variance / self.probability if self.stop == "successes" else variance)
+
     def log_density(self, data: Expression) -> Expression:
         k, n = Constant(self.successes), Constant(self.trials)
         k, n = (k, data) if self.stop == "successes" else (data, n)
@@ -194,6 +208,10 @@ class Categories(_Counting):
     @property
     def prediction(self) -> Expression:
         return self.counts.sum(-1, keepdims=True) * self.probabilities
+
+    @property
+    def noise(self) -> Expression:
+        return np.sqrt(self.prediction * (1 - self.probabilities))
 
     def log_density(self, data: Expression) -> Expression:
         p, n = self.probabilities, total(data, -1, keepdims=True)

@@ -80,9 +80,17 @@ class Measured(Observation):
             density = where(self.lower_limits, errors.log_tail(residual, upper=True), density)
         return density
 
-    def _refuse_censored_toys(self) -> None:
+    @property
+    def residual_model(self) -> tuple[ErrorModel, Expression]:
+        """The error model and the expectation, given all the parameters."""
+        raise NotImplementedError
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
         if self.is_censored:
             raise SpecError(f"{self._what('censored points')} cannot be simulated")
+        errors, expected = self.residual_model
+        noise = errors.draw(point, rng, self.data.shape or (1,))
+        return (evaluate_at(expected, point) + noise).reshape(self.data.shape)
 
     def points(self) -> list[tuple[Any, ...]]:
         return [("measured values", self.data.ravel(), *(mask.ravel() for mask in self.masks))]
@@ -130,10 +138,13 @@ class Measurements(Measured):
     def log_density(self, data: Expression) -> Expression:
         return self._log_likelihood(self.errors, data - self.expected)
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
-        self._refuse_censored_toys()
-        noise = self.errors.draw(point, rng, self.values.shape or (1,))
-        return (evaluate_at(self.expected, point) + noise).reshape(self.values.shape)
+    @property
+    def residual_model(self) -> tuple[ErrorModel, Expression]:
+        return self.errors, self.expected
+
+    @property
+    def noise(self) -> Expression:
+        return self.errors.quoted
 
     def __str__(self) -> str:
         return f"{numbers(self.values)} ~ {self.expected} ± {self.errors}"

@@ -1,0 +1,91 @@
+"""Changes of variable, for parameters that are correlated, on a simplex or between moving bounds."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesinf.compiler.rewrites.base import Rewritten, derived, fresh_name
+from bayesinf.spec.correlations import is_plain_normal
+from bayesinf.spec.distributions.base import Distribution, is_open
+from bayesinf.spec.distributions.continuous import Gamma
+from bayesinf.spec.distributions.flat import Flat, Uniform
+from bayesinf.spec.distributions.vectors import Dirichlet
+from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.graph import is_never_negative, replacing
+from bayesinf.spec.model import Model
+from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.shaping import total
+from bayesinf.spec.systematics import UNIT_NORMAL
+
+
+def decorrelate(model: Model) -> Rewritten:
+    """Write correlated sources as combinations of independent ones."""
+    joint = model.correlated
+    if not joint.names:
+        return model, []
+    root = joint.root
+    independent = Parameter(fresh_name(model, "sources.independent"), UNIT_NORMAL, root.shape[1])
+    values = joint.mean + (joint.sigma[:, None] * root) @ independent
+    formulas = {name: values[i] for i, name in enumerate(joint.names)}
+    return model.transformed(replacing(formulas), {}), [derived(formulas)]
+
+
+def free_bounds(model: Model, centred: bool) -> Rewritten:
+    """Replace each parameter that lives on a simplex, or between moving bounds, by a plain one.
+
+    Unless `centred`, a normal whose sigma is fitted becomes mean + sigma * pull, which takes the
+    funnel out of a hierarchical model with weak data.
+    """
+    formulas: dict[str, Expression] = {}
+    extra: list[Likelihood] = []
+    funnels = [] if centred else hierarchical(model)
+
+    def rule(node: Expression) -> Expression:
+        if not isinstance(node, Parameter):
+            return node
+        prior: Any = node.prior
+
+        def new(role: str, prior: Distribution) -> Any:
+            return Parameter(fresh_name(model, f"{node.name}.{role}"), prior, node.shape)
+
+        def keep(density: Any) -> None:
+            extra.append(Likelihood(fresh_name(model, f"{node.name}.prior"), density))
+
+        lower, upper = prior.support
+        if isinstance(prior, Dirichlet):
+            parts = new("unnormalised", Gamma(prior.concentrations, 1))
+            value = parts / total(parts, -1, keepdims=True)
+        elif node.name in funnels:
+            value = prior.mean + prior.sigma * new("pull", UNIT_NORMAL)
+            if not is_never_negative(prior.sigma):
+                keep(np.where(prior.sigma > 0, 0.0, -np.inf))
+        elif isinstance(lower, Constant) and isinstance(upper, Constant):
+            return node
+        elif is_open(lower) or is_open(upper):
+            distance = new("distance", Flat(0))
+            value = upper - distance if is_open(lower) else lower + distance
+            keep(prior.log_density(value))
+        else:
+            value = lower + (upper - lower) * new("position", Uniform(0, 1))
+            keep(prior.log_density(value) + np.log(abs(upper - lower)))
+        formulas[node.name] = value
+        return value
+
+    if all(p.prior.is_numeric and not p.prior.event_ndim for p in model.parameters.values()):
+        return model, []
+    model = model.transformed(rule)
+    model = model.with_observations([*model.observations.values(), *extra])
+    return model, [derived(formulas)] if formulas else []
+
+
+def hierarchical(model: Model) -> list[str]:
+    """The normal parameters whose sigma is fitted, apart from true x, which are well measured."""
+    own = {name for o in model.observations.values() for name in o.own_parameters}
+    return [
+        name
+        for name, p in model.parameters.items()
+        if is_plain_normal(p)
+        and not isinstance(p.prior.arguments["sigma"], Constant)
+        and name not in own
+    ]

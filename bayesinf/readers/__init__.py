@@ -1,0 +1,1 @@
+"""Published tables and likelihoods, read into specs."""

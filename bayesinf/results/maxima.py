@@ -1,0 +1,128 @@
+"""What needs a maximum: the Laplace approximation, and the best likelihood in the odds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesinf.compiler import natural
+from bayesinf.compiler.density import log_likelihood
+from bayesinf.compiler.plan import Plan
+from bayesinf.compiler.rewrites.discrete import sum_discrete
+from bayesinf.compiler.rewrites.events import condense_events
+from bayesinf.compiler.rewrites.reparametrise import decorrelate
+from bayesinf.compiler.rewrites.true_x import integrate_true_x
+from bayesinf.errors import ImproperError, SpecError
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.maximum import Maximum, maximise
+from bayesinf.inference.posterior import quietly
+from bayesinf.inference.starts import from_priors
+from bayesinf.results.tables import element_names
+from bayesinf.results.target import target_of
+from bayesinf.spec.arrays import frozen
+from bayesinf.spec.formulas import LOG_ROOT_2PI
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+
+def _maximum(fit: Fit, plan: Plan) -> Maximum:
+    size = plan.layout.size
+    if not size:
+        empty = np.zeros(0)
+        return Maximum(empty, float(log_likelihood(plan.model)), Gaussian(empty, np.zeros((0, 0))))
+    rng, target = np.random.default_rng(fit.seed), target_of(plan)
+    drawn = fit.plan.values(fit.posterior.few_draws(200), fit.seed)
+    with quietly():
+        guesses = from_priors(target, rng.uniform(0.2, 0.8, (drawn.count, size)))
+        for name, index in plan.layout.positions.items():
+            if name in fit.model.parameters:
+                guesses[:, index] = drawn[name]
+            elif name.endswith(".leading"):
+                guesses[:, index] = drawn[name.removesuffix(".leading")][..., :-1]
+        found = maximise(target, guesses, rng)
+    if not np.isfinite(found.log_density):
+        raise ImproperError(
+            "the density grows without bound towards an end of the priors, so it has no maximum; "
+            "the evidence and the odds in .db do not need one"
+        )
+    return found
+
+
+def best_log_likelihood(fit: Fit) -> float:
+    """The maximum over all parameters, with each peaked prior counted as a measurement."""
+    weighted = partial(natural.priors_as_terms, weight=natural.as_measurement)
+    condensed = partial(condense_events, refinement=fit.plan.choices.refinement)
+    rewrites = [condensed, decorrelate, weighted, partial(sum_discrete, maximise=True)]
+    return _maximum(fit, Plan(fit.model, fit.plan.choices, rewrites)).log_density
+
+
+@dataclass(frozen=True, repr=False)
+class Laplace:
+    """The Gaussian approximation to a posterior, in natural units.
+
+    Discrete parameters and true x are integrated out first, and do not appear in it.
+
+    Attributes:
+        mode: The parameters at the peak of the posterior density.
+    """
+
+    mode: dict[str, Any]
+    _covariance: pd.DataFrame | None
+    _log_evidence: float
+
+    def _need_peak(self) -> pd.DataFrame:
+        if self._covariance is None:
+            raise SpecError(
+                "there is no Gaussian approximation: the mode lies at a bound, is not round, or "
+                "has over 700 parameters. Use fit.covariance() and fit.evidence()"
+            )
+        return self._covariance
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """The inverse of the Hessian at the mode."""
+        return self._need_peak().copy()
+
+    @property
+    def log_evidence(self) -> float:
+        """The Gaussian's integral, or NaN if a prior is improper."""
+        self._need_peak()
+        return self._log_evidence
+
+    def __repr__(self) -> str:
+        return f"Laplace(mode={self.mode})"
+
+
+def laplace(fit: Fit) -> Laplace:
+    true_x = partial(integrate_true_x, refinement=fit.plan.choices.refinement)
+    weighted = partial(natural.priors_as_terms, weight=natural.whole_prior)
+    condensed = partial(condense_events, refinement=fit.plan.choices.refinement)
+    plan = Plan(
+        fit.model, fit.plan.choices, [true_x, condensed, decorrelate, weighted, sum_discrete]
+    )
+    found = _maximum(fit, plan)
+    derived = {name for step in plan.removed for name in step.formulas or ()}
+    kept = [
+        name for name in fit.model.parameters if name in derived or name in plan.layout.positions
+    ]
+    at_mode = plan.values(found.x[None], 0)
+    mode = {name: frozen(np.array(at_mode[name][0]))[()] for name in kept}
+    if found.shape is None:
+        return Laplace(mode, None, np.nan)
+    # What was reparametrised is linear in what was maximised.
+    moved = plan.values(found.x + found.shape.root.T, 0)
+    root = np.hstack(
+        [np.zeros((len(found.x), 0))]
+        + [(moved[k] - mode[k]).reshape(len(found.x), -1) for k in kept]
+    )
+    index = [e for name in kept for e in element_names(name, np.shape(mode[name]))]
+    log_evidence = found.log_density + found.shape.log_volume + len(found.x) * LOG_ROOT_2PI
+    is_proper = all(parameter.prior.is_proper for parameter in fit.model.parameters.values())
+    return Laplace(
+        mode, pd.DataFrame(root.T @ root, index, index), log_evidence if is_proper else np.nan
+    )

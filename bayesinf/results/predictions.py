@@ -1,0 +1,116 @@
+"""The fitted expectation beside the data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesinf.compiler.rewrites.base import in_chunks
+from bayesinf.errors import SpecError
+from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.results.estimate import estimates
+from bayesinf.results.marginal import Marginal
+from bayesinf.spec.arrays import as_array
+from bayesinf.spec.error_models import Outliers
+from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.graph import evaluate
+from bayesinf.spec.model import require_known
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.curve import Curve
+from bayesinf.spec.observations.events import Events
+from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.shaping import broadcast_to, ravel
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+_MOST_EVENTS = 5000
+
+
+def observation_of(fit: Fit, observation: Any) -> Observation:
+    name = getattr(observation, "name", observation)
+    require_known([name], fit.model.observations, "observation")
+    return fit.model.observations[name]
+
+
+def _for_each_point(observation: Observation, expression: Expression) -> Expression:
+    shape = observation.data.shape
+    return broadcast_to(expression, shape) if shape or not expression.shape else expression[0]
+
+
+def predict(fit: Fit, name: Any, x: Any) -> Marginal:
+    observation = observation_of(fit, name)
+    if x is None:
+        return fit[_for_each_point(observation, observation.prediction)]
+    return fit[observation.at_new(x)]
+
+
+def residuals(fit: Fit, name: Any) -> pd.DataFrame:
+    observation = observation_of(fit, name)
+    observation = observation.binned() if isinstance(observation, Events) else observation
+    draws = fit.plan.values(fit.posterior.few_draws(500), fit.seed)
+    noise = evaluate(fit.resolve(ravel(_for_each_point(observation, observation.noise))), draws)
+    error, data = np.median(noise, axis=0), observation.data.ravel()
+    if data.size <= 1000:
+        prediction = np.ravel(
+            np.asarray(fit[_for_each_point(observation, observation.prediction)].median)
+        )
+    else:
+        expected = fit.resolve(ravel(_for_each_point(observation, observation.prediction)))
+        prediction = np.median(evaluate(expected, draws), axis=0)
+    pull = np.divide(data - prediction, error, out=np.zeros(data.size), where=error > 0)
+    if isinstance(observation, Measured):
+        pull[np.logical_or(*observation.masks).ravel()] = np.nan
+    columns = {"data": data, "prediction": prediction, "error": error, "pull": pull}
+    if (x := getattr(observation, "x", None)) is not None and x.shape == data.shape:
+        columns = {"x": x} | columns
+    return pd.DataFrame(columns, None if observation.labels is None else list(observation.labels))
+
+
+def posterior_mean(fit: Fit, expression: Expression, resolved: bool = False) -> Any:
+    """The mean of a bounded array, which need never be held at all the points at once."""
+    sample, values = fit.posterior.sample, fit.sample_values
+    sums = np.zeros((BATCHES, expression.size))
+    for rows, found in in_chunks(
+        expression if resolved else fit.resolve(expression), values, values.count
+    ):
+        weights = (sample.batch[rows] == np.arange(BATCHES)[:, None]) * sample.weights[rows]
+        sums += BATCHES * weights @ np.nan_to_num(found.reshape(len(found), -1))
+    mean = sums.mean(0)
+    errors = batch_error(sums - mean * sample.shares[:, None])
+    return estimates(list(zip(mean, errors, strict=True)), expression.shape)
+
+
+def membership(fit: Fit, name: Any, values: Any, signal: int) -> Any:
+    observation = observation_of(fit, name)
+    if isinstance(observation, Events):
+        x = Constant(observation.data if values is None else as_array(values, "values"))
+        if x.size <= _MOST_EVENTS:
+            return posterior_mean(fit, observation.share(x, signal))
+        # The probability is smooth in x, so a fine table of it serves any number of events.
+        knots = np.union1d(
+            np.quantile(x.value, np.linspace(0, 1, 1000)),
+            np.linspace(x.value.min(), x.value.max(), 1000),
+        )
+        table = posterior_mean(fit, observation.share(Constant(knots), signal))
+        found = [np.interp(x.value, knots, column).ravel() for column in (table, table.mc_error)]
+        return estimates(np.transpose(found), x.shape)
+    errors, expected = (
+        observation.residual_model if isinstance(observation, Measured) else (None, None)
+    )
+    if not isinstance(errors, Outliers) or not isinstance(observation, Measured):
+        raise SpecError(
+            f"membership is for Events or for errors of bi.Outliers, not {observation.name!r}"
+        )
+    if values is not None:
+        values = as_array(values, "values")
+        if isinstance(observation, Curve) and observation.latent is not None:
+            raise SpecError("with errors in x, membership is known only for the fitted points")
+    pulls = ((observation.data if values is None else values) - expected) / errors.sigmas
+    odds: Any = np.subtract(*errors.log_parts(pulls))
+    for mask, sign in zip(observation.masks, (1, -1), strict=True):
+        if values is None and mask.any():
+            odds = np.where(mask, np.subtract(*errors.log_parts(sign * pulls, "log_ndtr")), odds)
+    return posterior_mean(fit, 1 / (1 + np.exp(odds)))

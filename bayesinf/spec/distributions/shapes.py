@@ -1,0 +1,236 @@
+"""Line shapes."""
+
+from collections.abc import Callable
+from dataclasses import field
+from math import comb, inf
+from typing import Any, Self
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Shape as ArrayShape
+from bayesinf.spec.component import component
+from bayesinf.spec.densities import normal_log_mass, wall
+from bayesinf.spec.distributions.base import Truncated, is_open
+from bayesinf.spec.expression import Constant, Expression, Operand, apply, placeholder
+from bayesinf.spec.formulas import LOG_ROOT_2PI, log_exprel
+from bayesinf.spec.graph import substitute
+from bayesinf.spec.quadrature import integral, trace
+from bayesinf.spec.shaping import broadcast_to, logsumexp, total
+from bayesinf.spec.tracing import where
+
+# Stands in for an open end, since the gradient of an infinite limit is NaN.
+_FAR = 1e100
+
+
+class _Uninverted(Truncated):
+    """A shape whose quantiles have no formula. Subclasses give `_log_mass`, in any scale."""
+
+    can_join = False
+
+    def _typical(self) -> tuple[Any, Any]:
+        """A centre and a width, from which to search."""
+        lower, upper = (np.asarray(end) for end in self.support)
+        return (lower + upper) / 2, upper - lower
+
+    def quantile(self, probability: Array) -> Array:
+        from scipy.interpolate import PchipInterpolator
+
+        if self.value_shape:
+            raise SpecError(f"{type(self).__name__} can be drawn from only with single arguments")
+        centre, width = self._typical()
+        lower, upper = (float(end) for end in self.support)
+        reach = np.arcsinh(
+            (np.clip([lower, upper], centre - 1e9 * width, centre + 1e9 * width) - centre) / width
+        )
+        steps = np.linspace(*reach, 600 if np.isfinite(upper - lower) else 3000)
+        levels, first = np.unique(
+            np.maximum.accumulate(self.cdf(centre + width * np.sinh(steps))), return_index=True
+        )
+        found = PchipInterpolator(levels, steps[first])(np.clip(probability, levels[0], levels[-1]))
+        return np.clip(centre + width * np.sinh(found), lower, upper)
+
+
+def _finite(limit: Expression) -> Any:
+    return np.clip(limit, -_FAR, _FAR) if isinstance(limit, Constant) else limit
+
+
+@component
+class CrystalBall(_Uninverted):
+    """A normal core that turns into a power law of index -n, `alpha` sigmas below its mean.
+
+    A negative `alpha` puts the tail above the mean. With an open range, n must exceed 1.
+    """
+
+    mean: Operand
+    sigma: Operand
+    alpha: Operand
+    n: Operand
+    heavy_tailed = True
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("mean", "alpha")
+        self._require_numbers("it must not be 0", lambda v: v != 0, "alpha")
+        self._require_positive("sigma", "n")
+
+    @property
+    def peak(self) -> Expression:
+        return self.mean
+
+    def _typical(self) -> tuple[Any, Any]:
+        return float(self.mean), float(self.sigma)
+
+    def _depth(self, z: Any) -> Any:
+        """The logarithm of the power law's base, which is 0 throughout the core."""
+        alpha = abs(self.alpha)
+        return np.log1p(np.maximum(-z - alpha, 0) * (alpha / self.n))
+
+    def _log_density(self, x: Expression) -> Expression:
+        z = (x - self.mean) * (np.sign(self.alpha) / self.sigma)
+        shape = -0.5 * np.maximum(z, -abs(self.alpha)) ** 2 - self.n * self._depth(z)
+        tail_is_open = where(self.alpha > 0, float(is_open(self.lower)), float(is_open(self.upper)))
+        diverges = tail_is_open & (self.n <= 1)
+        if isinstance(diverges, Constant):
+            self._require(
+                "n", self.n, diverges.value == 0, "it must exceed 1 unless the tail is cut"
+            )
+        return wall((self.sigma <= 0) | (self.n <= 0) | diverges, shape - np.log(self.sigma))
+
+    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+        alpha, sign = abs(self.alpha), np.sign(self.alpha)
+        ends = [(_finite(limit) - self.mean) * (sign / self.sigma) for limit in (lower, upper)]
+        a, b = np.minimum(*ends), np.maximum(*ends)
+        core = normal_log_mass(np.maximum(a, -alpha), np.maximum(b, -alpha)) + LOG_ROOT_2PI
+        near, span = self._depth(b), self._depth(a) - self._depth(b)
+        tail = (1 - self.n) * near + np.log(span) + log_exprel((1 - self.n) * span)
+        return apply("logaddexp", core, tail + np.log(self.n / alpha) - 0.5 * alpha**2)
+
+
+# A Breit-Wigner is a normal whose sigma is half_width / u, for a half-normal u. Equal steps in
+# ln u integrate over it to a part in a million, out to 1e7 half-widths.
+_U = np.exp(np.arange(-19, 2.1, 0.3))
+_LOG_SHARES = np.log(_U) - _U**2 / 2 - np.log((_U * np.exp(-(_U**2) / 2)).sum())
+
+
+@component
+class Voigt(_Uninverted):
+    """A Breit-Wigner of this half-width, seen with a normal resolution sigma."""
+
+    mean: Operand
+    half_width: Operand
+    sigma: Operand
+    heavy_tailed = True
+
+    def _check(self) -> None:
+        super()._check()
+        self._require_finite("mean")
+        self._require_positive("half_width", "sigma")
+
+    @property
+    def peak(self) -> Expression:
+        return self.mean
+
+    def _typical(self) -> tuple[Any, Any]:
+        return float(self.mean), float(self.sigma) + float(self.half_width)
+
+    @property
+    def _sigmas(self) -> Any:
+        return np.sqrt(self.sigma[..., None] ** 2 + (self.half_width[..., None] / _U) ** 2)
+
+    def _log_density(self, x: Expression) -> Expression:
+        heights = np.exp(_LOG_SHARES - LOG_ROOT_2PI) / self._sigmas
+        parts = heights * np.exp(((x - self.mean) ** 2)[..., None] * (-0.5 / self._sigmas**2))
+        return wall((self.sigma < 0) | (self.half_width < 0), np.log(total(parts, -1)))
+
+    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+        a, b = ((_finite(limit) - self.mean)[..., None] / self._sigmas for limit in (lower, upper))
+        return logsumexp(normal_log_mass(a, b) + _LOG_SHARES, -1)
+
+
+class _Integrated(_Uninverted):
+    """A function that is normalised by quadrature, so it needs a finite range."""
+
+    has_gaps = True
+    may_be_negative = True
+
+    def _function(self, x: Expression) -> Any:
+        raise NotImplementedError
+
+    @property
+    def value_shape(self) -> ArrayShape:
+        return self._common_shape(lower=self.lower.shape, upper=self.upper.shape)
+
+    def signed_density(self, x: Expression) -> Expression:
+        return self._function(x) * np.exp(-self._normaliser())
+
+    def _log_density(self, x: Expression) -> Expression:
+        value = self._function(x)
+        return wall(value < 0, np.log(abs(value)))
+
+    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+        if is_open(lower) or is_open(upper):
+            raise SpecError(f"{type(self).__name__} needs a range: give it lower= and upper=")
+        # The whole range is cut into panels; many short ranges, such as bins, need none.
+        panels = np.linspace(0, 1, 17 if max(lower.size, upper.size) < 16 else 2)
+        edges = lower[..., None] + (upper - lower)[..., None] * panels
+        area = total(integral(self._function, edges[..., :-1], edges[..., 1:]), -1)
+        return np.log(np.maximum(area, 0))
+
+
+@component
+class Bernstein(_Integrated):
+    """A polynomial in the Bernstein basis, which is positive if its coefficients are.
+
+    It spans `lower` to `upper`, or else the fitted range, or else 0 to 1. Only the ratios of the
+    coefficients matter, so fix one of them, or give them a Dirichlet prior.
+    """
+
+    coefficients: Operand
+    span: Any = field(default=None, kw_only=True)
+
+    def _check(self) -> None:
+        super()._check()
+        if self.coefficients.ndim != 1:
+            raise SpecError("Bernstein takes a list of coefficients")
+        self._require_finite("coefficients")
+
+    def _ends(self, lower: Operand, upper: Operand) -> tuple[Any, Any]:
+        own = zip((self.lower, self.upper), (lower, upper), strict=True)
+        return self.span or tuple(default if is_open(end) else end for end, default in own)
+
+    @property
+    def support(self) -> tuple[Expression, Expression]:
+        return (self.lower, self.upper) if self.span else self._ends(Constant(0.0), Constant(1.0))
+
+    def within(self, lower: float, upper: float) -> Self:
+        span = self._ends(Constant(lower), Constant(upper))
+        return Truncated.within(self.replace(span=span), lower, upper)
+
+    def _function(self, x: Expression) -> Any:
+        start, stop = self._ends(0.0, 1.0)
+        t, degree = ((x - start) / (stop - start))[..., None], len(self.coefficients) - 1
+        k = np.arange(degree + 1)
+        basis = np.array([comb(degree, i) for i in k]) * t**k * (1 - t) ** (degree - k)
+        return total(basis * self.coefficients, -1)
+
+
+@component
+class Shape(_Integrated):
+    """Any smooth function of x, normalised numerically in the fitted range or between its bounds."""
+
+    formula: Operand
+
+    def __init__(
+        self, f: Callable[[Any], Operand], *, lower: Operand = -inf, upper: Operand = inf
+    ) -> None:
+        self._set(
+            formula=trace(f, placeholder(" x in Shape", ()), "Shape: f"), lower=lower, upper=upper
+        )
+        if self.formula.shape:
+            raise SpecError(f"Shape: f must give one number for each x, not {self.formula.shape}")
+        self.__post_init__()
+
+    def _function(self, x: Expression) -> Any:
+        return broadcast_to(substitute(self.formula, {" x in Shape": x}), x.shape)

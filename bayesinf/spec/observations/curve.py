@@ -1,0 +1,266 @@
+"""Points about a curve, with errors in y and perhaps in x."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec import densities
+from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.component import component
+from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.discrete import Discrete
+from bayesinf.spec.distributions.population import Population
+from bayesinf.spec.error_models import ErrorModel
+from bayesinf.spec.expression import Constant, Expression, Operand, as_expression, placeholder
+from bayesinf.spec.graph import evaluate_at, is_pointwise, is_zero, names, substitute, transform
+from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.quadrature import trace
+from bayesinf.spec.shaping import concatenate, gather
+from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS, UNIT_NORMAL
+from bayesinf.spec.tracing import where
+
+#: The name of the stand-in for x. No parameter can have it, since a name cannot begin with a space.
+X = " x"
+_POPULATION = Population()
+
+
+@component
+class Curve(Measured):
+    """Points that scatter about y = f(x).
+
+    With errors in x, each point's true x is integrated out. The values are `fit["<name>.true_x"]`.
+
+    Args:
+        name: Names the observation in results and errors.
+        x: The measured x.
+        y: The measured y.
+        f: A function of x, written with NumPy, that returns an expression. It is called once.
+        y_errors: The sigmas of y, or an error model.
+        x_errors: The sigmas of x. A point whose error is 0 is exact.
+        xy_correlation: The correlation of each point's two errors.
+        scatter: The sigma of an intrinsic normal scatter in y.
+        true_x: The prior of the true x: a `Population`, or any distribution. `bi.Flat()` biases
+            a slope towards 0 when the errors in x are large.
+        upper_limits: A mask of the points of which it is only known that they lie below y.
+        lower_limits: The same, for points that lie above it.
+        labels: A name for each point.
+    """
+
+    x: Any
+    y: Any
+    function: Operand
+    y_errors: Any
+    x_errors: Operand = None
+    xy_correlation: Operand = 0.0
+    scatter: Operand = 0.0
+    upper_limits: Any = None
+    lower_limits: Any = None
+    #: The true x of the points that have errors, and their prior.
+    latent: Operand = None
+    population: Any = None
+    #: Each point's intrinsic scatter in sigmas, where it cannot be merged into the error model.
+    scatter_pulls: Operand = None
+
+    data_field = "y"
+
+    def __init__(
+        self,
+        name: str,
+        x: Any,
+        y: Any,
+        f: Callable[[Any], Operand],
+        *,
+        y_errors: Any,
+        x_errors: Operand = None,
+        xy_correlation: Operand = 0,
+        scatter: Operand = 0,
+        true_x: Population | Distribution = _POPULATION,
+        upper_limits: Any = None,
+        lower_limits: Any = None,
+        labels: Sequence[str] | None = None,
+    ) -> None:
+        self._set(name=name, labels=labels, x=x, y=y, y_errors=y_errors, x_errors=x_errors)
+        self._set(xy_correlation=xy_correlation, scatter=scatter)
+        self._set(upper_limits=upper_limits, lower_limits=lower_limits)
+        self._store_arrays("x", "y")
+        if self.y.ndim != 1 or len(self.y) not in self.x.shape:
+            raise SpecError(
+                f"{self._what('x')} has shape {self.x.shape} and y has shape {self.y.shape}, "
+                "but y must be a list, with an x for each of its points"
+            )
+        self._store_errors("y_errors")
+        self._store_masks()
+        self._set(function=trace(f, placeholder(X, self.x.shape), self._what("f")))
+        self.__post_init__()
+        if not is_zero(self.scatter) and not self.y_errors.can_widen:
+            self._set(scatter_pulls=Parameter(f"{name}.scatter_pulls", UNIT_NORMAL, len(self.y)))
+        if self.x_errors is not None and not is_zero(self.x_errors):
+            self._store_true_x(true_x)
+
+    def _store_true_x(self, true_x: Any) -> None:
+        prior = true_x.distribution(self.name) if isinstance(true_x, Population) else true_x
+        if not isinstance(prior, Distribution) or prior.event_ndim or isinstance(prior, Discrete):
+            raise SpecError(f"{self._what('true_x')} must be a Population or a continuous prior")
+        if self.x.shape != self.y.shape:
+            raise SpecError(self._what("errors in x need a single x for each point"))
+        role = "true_x" if self.uncertain.all() else "uncertain_x"
+        latent = Parameter(f"{self.name}.{role}", prior, int(self.uncertain.sum()))
+        self._set(latent=latent, population=prior)
+
+    def _check(self) -> None:
+        self._require_shape(f=self.function, scatter=self.scatter)
+        self._require_shape(x_errors=self.x_errors, xy_correlation=self.xy_correlation)
+        super()._check()
+        self._require("x", self.x, np.isfinite(self.x), "it must be a finite number")
+        self._check_errors(self.y_errors)
+        self._require_finite("x_errors", "scatter")
+        self._require_numbers("it must not be negative", lambda v: v >= 0, "x_errors", "scatter")
+        self._require_numbers(
+            "it must lie between -1 and 1", lambda v: abs(v) < 1, "xy_correlation"
+        )
+        if not is_zero(self.xy_correlation):
+            if self.x_errors is None:
+                raise SpecError(self._what("xy_correlation needs x_errors"))
+            if not self.y_errors.can_correlate:
+                kind = type(self.y_errors).__name__
+                raise SpecError(self._what(f"xy_correlation cannot go with {kind} errors"))
+
+    @property
+    def uncertain(self) -> Array:
+        """Which points have an error in x."""
+        if isinstance(self.x_errors, Constant):
+            return np.broadcast_to(self.x_errors.value > 0, self.y.shape)
+        return np.full(self.y.shape, self.x_errors is not None)
+
+    @property
+    def true_x(self) -> Expression:
+        if self.latent is None:
+            return Constant(self.x)
+        if self.uncertain.all():
+            return self.latent
+        places = np.where(
+            self.uncertain, np.cumsum(self.uncertain) - 1, self.latent.size + np.arange(len(self.x))
+        )
+        return gather(concatenate([self.latent, self.x]), places)
+
+    @property
+    def derived(self) -> dict[str, Expression]:
+        return {f"{self.name}.true_x": self.true_x}
+
+    @property
+    def own_parameters(self) -> list[str]:
+        held = [part for part in (self.latent, self.scatter_pulls) if part is not None]
+        return [name for name in parameters_of(*held) if name.startswith(f"{self.name}.")]
+
+    def at(self, x: Expression) -> Expression:
+        """f at the points, with other values for their x."""
+        return substitute(self.function, {X: x})
+
+    def at_new(self, x: Any, whole: bool = False) -> Expression:
+        """The curve at other x. Unless `whole`, systematics given point by point are left out."""
+        x = as_expression(x, self._what("x"))
+        if isinstance(x, Constant):
+            self._require("the new x", x, np.isfinite(x.value), "it must be a finite number")
+
+        def rule(node: Expression) -> Expression:
+            if isinstance(node, Constant) and node.shape == self.y.shape and not node.static[0]:
+                return Constant(node.value[0]) if np.ptp(node.value) == 0 else node
+            if node.op in (*OFFSETS, *NORMALISATIONS) and node.shape and X not in names(node):
+                return node if whole else Constant(float(node.op in NORMALISATIONS))
+            return node
+
+        (free,) = transform([self.function], rule)
+        if self.x.ndim == 1 and is_pointwise(free, X):
+            if not substitute(free, {X: placeholder(X, ())}).shape:
+                return substitute(free, {X: x}) + np.zeros(x.shape)
+        elif self.x.ndim > 1 and x.shape == self.x.shape:
+            return substitute(free, {X: x})
+        raise SpecError(
+            f"{self._what('f')} holds numbers for each point, or mixes the points, "
+            "so it has no value at a new x of this shape"
+        )
+
+    @property
+    def prediction(self) -> Expression:
+        return self.at(Constant(self.x))
+
+    @property
+    def noise(self) -> Expression:
+        variance: Any = self.y_errors.quoted**2 + self.scatter**2
+        if self.latent is not None:
+            # For display alone: half the change of f across each error bar.
+            step = (self.at(self.x + self.x_errors) - self.at(self.x - self.x_errors)) / 2
+            variance += step * (step - 2 * self.xy_correlation * self.y_errors.quoted)
+        return np.sqrt(variance)
+
+    def given(self, true_x: Expression) -> tuple[ErrorModel, Expression]:
+        """The error model and the expectation of y, once the true x and the measured x are known."""
+        errors, expected = self.y_errors, self.at(true_x)
+        if self.latent is not None and not is_zero(self.xy_correlation):
+            rho = self.xy_correlation * self.uncertain
+            pull = (self.x - true_x) / where(self.uncertain, self.x_errors, 1.0)
+            expected = expected + rho * errors.quoted * pull
+            errors = errors.replace(sigmas=errors.quoted * np.sqrt(1 - rho**2))
+        if self.scatter_pulls is not None:
+            return errors, expected + self.scatter * self.scatter_pulls
+        return errors if is_zero(self.scatter) else errors.widened(self.scatter), expected
+
+    @property
+    def residual_model(self) -> tuple[ErrorModel, Expression]:
+        return self.given(self.true_x)
+
+    def log_density_x(self, true_x: Expression) -> Expression:
+        """Of each measured x given the true one; for an exact x, under the population."""
+        sigmas = self.x_errors if self.uncertain.all() else where(self.uncertain, self.x_errors, 1)
+        density = densities.normal(self.x - true_x, sigmas)
+        if self.uncertain.all():
+            return density
+        return where(
+            self.uncertain, density, self.population.log_density_anywhere(Constant(self.x))
+        )
+
+    def log_density_given(self, data: Expression, true_x: Expression) -> Expression:
+        errors, expected = self.given(true_x)
+        of_y = self._log_likelihood(errors, data - expected)
+        if self.latent is None:
+            return of_y
+        of_x = self.log_density_x(true_x)
+        return of_y + (of_x if errors.independent else of_x.sum())
+
+    def log_density(self, data: Expression) -> Expression:
+        return self.log_density_given(data, self.true_x)
+
+    def points(self) -> list[tuple[Any, ...]]:
+        measured_x = [("measured x", self.x[self.uncertain])] if self.latent is not None else []
+        return [*super().points(), *measured_x]
+
+    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
+        toy = self
+        if self.latent is not None:
+            noise = evaluate_at(self.x_errors, point) * rng.standard_normal(len(self.x))
+            toy = self.replace(x=as_array(evaluate_at(self.true_x, point) + noise))
+        return toy.replace(y=as_array(toy.draw(point, rng)))
+
+    def with_data(self, data: Any) -> Self:
+        """A copy with new y, or with a dict of new x, y, errors and masks."""
+        changes = dict(data) if isinstance(data, Mapping) else {"y": data}
+        kept = "x y y_errors x_errors xy_correlation scatter upper_limits lower_limits labels"
+        arguments = {key: getattr(self, key) for key in kept.split()}
+        if unknown := changes.keys() - arguments.keys():
+            raise SpecError(f"{self._what('it')} has no data called {unknown.pop()!r}")
+
+        def f(x: Expression) -> Expression:
+            return self.at(x) if x.shape == self.x.shape else self.at_new(x, whole=True)
+
+        true_x = self.latent.prior if isinstance(self.latent, Parameter) else _POPULATION
+        return type(self)(self.name, f=f, true_x=true_x, **arguments | changes)
+
+    def __str__(self) -> str:
+        text = f"y = {self.function} ± {self.y_errors} at {len(self.y)} points"
+        extras = {"x_errors": self.x_errors, "scatter": self.scatter}
+        return text + "".join(
+            f", {k} {v}" for k, v in extras.items() if v is not None and not is_zero(v)
+        )

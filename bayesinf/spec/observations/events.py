@@ -1,0 +1,139 @@
+"""Unbinned events in one variable."""
+
+from math import lgamma
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.component import component
+from bayesinf.spec.densities import wall
+from bayesinf.spec.expression import Constant, Expression, as_expression
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.spectrum import Spectrum
+
+
+@component
+class Events(Observation):
+    """A list of events, each with one measured variable.
+
+    The extended likelihood is Poisson(n | total yield) times the density of each event.
+
+    Args:
+        name: Names the observation in results and errors.
+        values: The variable, for each event. The list may be empty.
+        spectrum: A sum of yields times shapes; or one distribution, for a plain likelihood.
+        range: The fitted range, (lower, upper). Events outside it are cut.
+        extended: With False the number of events says nothing, and the yields are mere fractions.
+        labels: A name for each event.
+    """
+
+    values: Any
+    spectrum: Any
+    range: Any = None
+    extended: bool = True
+
+    data_field = "values"
+    is_ordered = False
+    wall = "the spectrum is negative somewhere (give lower=0 to the priors of the yields)"
+
+    def __post_init__(self) -> None:
+        self._store_arrays("values")
+        ends = (None, None) if self.range is None else self.range
+        if np.shape(ends) != (2,):
+            raise SpecError(f"{self._what('range')} must be a pair, (lower, upper)")
+        given = [
+            default if end is None else end
+            for end, default in zip(ends, (-np.inf, np.inf), strict=True)
+        ]
+        lower, upper = as_array(given, self._what("range")).tolist()
+        self._require(
+            "the start of the range", lower, lower < upper, f"it must lie below {upper:g}"
+        )
+        self._set(extended=bool(self.extended) and isinstance(self.spectrum, Spectrum))
+        self._set(range=(lower, upper), spectrum=Spectrum.of(self.spectrum))
+        super().__post_init__()
+
+    def _check(self) -> None:
+        if self.values.ndim != 1:
+            raise SpecError(
+                f"{self._what('values')} must be a list, not of shape {self.values.shape}"
+            )
+        if self.labels is not None and len(self.labels) != len(self.values):
+            raise SpecError(f"{self._what('labels')} must have one entry for each event")
+        self._require("values", self.values, np.isfinite(self.values), "it must be a finite number")
+        reached = np.zeros(len(self.values), bool)
+        for _, shape in self.spectrum.parts(*self.range):
+            lower, upper = (float(e) if isinstance(e, Constant) else np.nan for e in shape.support)
+            reached |= ~((self.values < lower) | (self.values > upper))
+        rule = "no shape reaches it. Cut it with range=, or add a background"
+        self._require("values", self.values, reached | ~self._inside, rule)
+
+    @property
+    def _inside(self) -> Array:
+        return (self.values >= self.range[0]) & (self.values <= self.range[1])
+
+    @property
+    def data(self) -> Array:
+        return self.values[self._inside]
+
+    def at_new(self, x: Any) -> Expression:
+        """The expected events per unit of x."""
+        x = as_expression(x, self._what("x"))
+        scale = 1.0 if self.extended else len(self.data) / self.spectrum.total
+        inside = (x >= self.range[0]) & (x <= self.range[1])
+        return scale * self.spectrum.intensity(np.clip(x, *self.range), *self.range) * inside
+
+    @property
+    def prediction(self) -> Expression:
+        return self.at_new(self.data)
+
+    def binned(self) -> Counts:
+        """The same in a histogram, for residuals."""
+        data, (lower, upper) = self.data, self.range
+        span = np.nan_to_num(self.range, neginf=data.min(initial=0), posinf=data.max(initial=1))
+        counts, edges = np.histogram(data, int(np.clip(np.sqrt(len(data)), 5, 60)), tuple(span))
+        scale = 1.0 if self.extended else len(data) / self.spectrum.total
+        expected = scale * self.spectrum.binned([lower, *edges[1:-1], upper])
+        return Counts(self.name, counts, expected, x=(edges[1:] + edges[:-1]) / 2)
+
+    def share(self, x: Expression, part: int) -> Expression:
+        """The fraction of the intensity at x that one term of the spectrum gives."""
+        spectrum = self.spectrum
+        if not isinstance(part, int) or not 0 <= part < len(spectrum.yields):
+            raise SpecError(f"{self._what('the spectrum')} has no term {part!r}")
+        if isinstance(x, Constant):
+            inside = (x.value >= self.range[0]) & (x.value <= self.range[1])
+            self._require("the value", x, inside, "it must lie in the fitted range")
+        own = Spectrum(spectrum.yields[part : part + 1], spectrum.shapes[part : part + 1])
+        return own.intensity(x, *self.range) / spectrum.intensity(x, *self.range)
+
+    def common_term(self) -> Expression:
+        """The part of the log likelihood that belongs to no one event."""
+        count, total = len(self.data), self.spectrum.total
+        term = -total - lgamma(count + 1) if self.extended else -count * np.log(abs(total))
+        return wall(self.spectrum.is_negative(*self.range, self.data), term)
+
+    def log_density(self, data: Expression) -> Expression:
+        if not data.size:
+            return self.common_term()
+        return self.spectrum.log_intensity(data, *self.range) + self.common_term() / data.size
+
+    def points(self) -> list[tuple[Any, ...]]:
+        kind = f"{'extended' if self.extended else 'plain'} events"
+        return [(kind, self.data), (f"numbers of {kind}", [len(self.data)])]
+
+    def with_data(self, data: Any) -> "Events":
+        changes = dict(data) if isinstance(data, dict) else {"values": data}
+        return super().with_data({"labels": None} | changes)
+
+    def __str__(self) -> str:
+        cut = len(self.values) - len(self.data)
+        where = f"from {self.range[0]:g} to {self.range[1]:g}" + f" ({cut} outside are cut)" * bool(
+            cut
+        )
+        return f"{len(self.data)} events {where} ~ {self.spectrum}" + ", not extended" * (
+            not self.extended
+        )

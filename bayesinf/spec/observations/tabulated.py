@@ -1,0 +1,49 @@
+"""A likelihood that is known on a grid."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.component import component
+from bayesinf.spec.expression import Constant, Expression, apply
+from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.shaping import ravel, stack, total
+from bayesinf.spec.tracing import interval_index, where
+
+
+@component
+class GridLikelihood(Likelihood):
+    """The marginal likelihood of an earlier fit, interpolated by cubic splines."""
+
+    undefined = "It is known only on its grid: widen the grid, or bound the priors to it"
+
+    @classmethod
+    def of(
+        cls, name: str, parameters: Sequence[Expression], axes: Sequence[Array], logs: Array
+    ) -> "GridLikelihood":
+        from scipy.interpolate import CubicSpline
+
+        top, has_zeros = logs.max(), bool(np.isinf(logs).any())
+        table = np.exp(logs - top) if has_zeros else logs - top
+        for i, axis in enumerate(axes):
+            # Each pass turns one axis into its intervals, and adds a last axis of four powers.
+            table = np.moveaxis(CubicSpline(axis, table, axis=i).c, (0, 1), (-1, i))
+        cell: Any = 0.0
+        powers: Any = Constant(np.ones(1))
+        outside: Any = Constant(0.0)
+        for parameter, axis in zip(parameters, axes, strict=True):
+            i = interval_index(Constant(axis), parameter)
+            step = parameter - apply("lookup", axis, i)
+            cell = cell * (len(axis) - 1) + i
+            powers = ravel(powers[:, None] * stack([step**3, step**2, step, 1.0]))
+            outside |= (parameter < axis[0]) | (parameter > axis[-1])
+        value = total(
+            powers * apply("lookup", table.ravel(), cell * powers.size + np.arange(powers.size))
+        )
+        value = np.log(np.maximum(value, 0.0)) if has_zeros else value
+        return cls(name, value + top + np.log(where(outside, -1.0, 1.0)))
+
+    def __str__(self) -> str:
+        return "the marginal likelihood of an earlier fit"
