@@ -51,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> None:
     if options.patchset and not options.patch:
-        return _scan(options)
+        _scan(options)
+        return
     if options.file.suffix.lower() == ".json" or options.patch:
         model, null = _workspace(options), None
     else:

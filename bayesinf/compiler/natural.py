@@ -44,14 +44,15 @@ def priors_as_terms(model: Model, weight: Weight) -> Rewritten:
             return node
         lower, upper = node.prior.support
         box = Flat(*(end if isinstance(end, Constant) else None for end in (lower, upper)))
-        value: Expression = node.replace(prior=box)
+        free = node.replace(prior=box)
+        value: Expression = free
         if isinstance(node.prior, Dirichlet):
             shape = (*node.shape[:-1], node.shape[-1] - 1)
             free = Parameter(fresh_name(model, f"{node.name}.leading"), box, shape)
             value = formulas[node.name] = concatenate(
                 [free, 1 - total(free, -1, keepdims=True)], -1
             )
-        term = total(weight(node.prior, value)) + 0 * total(value)
+        term = total(weight(node.prior, value)) + 0 * total(value) - total(box.log_density(free))
         if node.name in formulas or lower.op != "constant" or upper.op != "constant":
             term = wall(np.max((value < lower) | (value > upper)), term)
         terms.append(Likelihood(fresh_name(model, f"{node.name}.prior"), term))

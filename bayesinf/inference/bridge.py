@@ -47,7 +47,7 @@ def bridge(
     drawn, proposed = [], []
     for own, own_height, other in zip(halves, heights, halves[::-1], strict=True):
         other = other[::stride]
-        if chains.statistics["blocked"].mean() > 0.002 or within is not None:
+        if chains.statistics["hit_wall"].mean() > 0.002 or within is not None:
             gaussian = shape.fitted(other)  # Gradients know nothing of a wall.
         else:
             gaussian = shape.matched(other, chart.evaluate(other).gradient)

@@ -1,6 +1,6 @@
 """Running NUTS until ArviZ's diagnostics are met."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -12,7 +12,7 @@ from bayesinf.inference.target import Chart
 from bayesinf.spec.arrays import Array
 
 R_HAT = 1.01
-_ACCEPTANCES = (0.85, 0.95, 0.99, 0.998)
+_ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
 # The most work that one posterior gets, about an hour's, and the most numbers in its draws.
 _MOST_WORK, _MOST_NUMBERS = 3e12, 6e7
 
@@ -52,7 +52,7 @@ def standardised(values: Array) -> Array:
     return (values - low) / np.where(high > low, high - low, 1)
 
 
-def diagnose(chart: Chart, chains: Chains, at_wall: bool) -> Diagnostics:
+def diagnose(chart: Chart, chains: Chains) -> Diagnostics:
     count, draws, size = chains.x.shape
     watched = chart.target.watched(chains.x.reshape(-1, size)).reshape(count, draws, -1)
     values = np.moveaxis(standardised(watched), 2, 0)
@@ -66,23 +66,24 @@ def diagnose(chart: Chart, chains: Chains, at_wall: bool) -> Diagnostics:
     # A sampled coordinate must move, though a quantity derived from them may be constant.
     ess[:size][~moves[:size]] = 0
     r_hat, ess = np.nan_to_num(r_hat, nan=np.inf), np.nan_to_num(ess, nan=0, posinf=count * draws)
-    diverging = chains.statistics["diverging"] & ~(chains.statistics["blocked"] & at_wall)
+    diverging = chains.statistics["diverging"]
     worst = r_hat.argmax() if r_hat.max() > R_HAT else ess.argmin()
     return Diagnostics(r_hat.max(), ess.min(), int(worst), int(diverging.sum()), count * draws)
 
 
 def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> Array:
     """Points a short step from the draws, at which the density is zero or undefined."""
-    if not chains.statistics["blocked"].any():
+    if not chains.statistics["hit_wall"].any():
         return np.empty((0, chart.target.size))
     u = chains.flat
     a, b, c = rng.integers(len(u), size=(3, chart.target.affordable(1e8, 512, 4096)))
-    found = Chart(chart.target, chart.anchor).evaluate(u[a] + 0.25 * (u[b] - u[c]))
-    return found.x[~np.isfinite(found.raw)]
+    found = replace(chart, cuts=None).evaluate(u[a] + 0.25 * (u[b] - u[c]))
+    within = ((found.x > chart.target.lower) & (found.x < chart.target.upper)).all(1)
+    return found.x[within & ~np.isfinite(found.raw)]
 
 
 def converge(
-    chart: Chart, shape: Gaussian, ess: float, rng: np.random.Generator, rounds: int = 9
+    chart: Chart, shape: Gaussian, ess: float, rng: np.random.Generator, rounds: int = 12
 ) -> Run:
     """Sample until R-hat, the effective draws and the divergences are all in order.
 
@@ -98,11 +99,9 @@ def converge(
         new = nuts.run(chart, shape, starts, tune, draws, _ACCEPTANCES[level], rng)
         chains = new if kept is None else kept + new
         beyond = beyond_wall(chart, chains, rng)
-        found = diagnose(chart, chains, at_wall=bool(len(beyond)))
+        found = diagnose(chart, chains)
         last_level = level == len(_ACCEPTANCES) - 1
-        # Where the expectation of a count falls to zero, steps diverge however small they are.
-        tolerated = 0.005 * bool(len(beyond)) * (level > 0) + 0.0005 * last_level
-        smooth = found.divergences <= tolerated * found.draws
+        smooth = found.divergences <= 0.0005 * last_level * found.draws
         run = Run(chains, shape, found, beyond, smooth and found.mixed(ess))
         steps = new.statistics["n_steps"].mean()
         work += steps * CHAINS * (tune + draws) * target.work
@@ -115,7 +114,7 @@ def converge(
             if have >= most:
                 break
         else:
-            kept, tune, level = None, min(2 * tune, 1000), level + (not smooth)
+            kept, tune, level = None, min(2 * tune, 500), level + (not smooth)
             draws = draws if smooth else min(draws, 25_000)
         shape = refitted(chart, shape, chains.flat)
         starts = chains.flat[rng.integers(found.draws, size=64)]

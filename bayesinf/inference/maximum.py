@@ -44,7 +44,17 @@ def maximise(target: Target, guesses: Array, rng: np.random.Generator) -> Maximu
         if target.size > DENSE:
             return Maximum(chart.evaluate(top).x, height, None)
         u = top[None]
-    summit = ascend(chart, u, np.tile(np.diag(spread / 10), (len(u), 1, 1)), 3000)
+    basis = np.tile(np.diag(spread / 10), (len(u), 1, 1))
+    summit = ascend(chart, u, basis, 200)
+    # A bent ridge is slow to climb, and a bound is hard to reach on a straight one: try both.
+    straight, tops = replace(chart, straight=True), chart.evaluate(summit.u).x
+    best = np.argsort(-summit.log_density)[:3]
+    scales = chart.slope(tops[best]) / straight.slope(tops[best])
+    other = ascend(
+        straight, straight.coordinates(tops[best]), scales[:, :, None] * basis[best], 3000
+    )
+    if other.log_density.max() > summit.log_density.max() + 1e-5:
+        chart, summit, spread = straight, other, spread * scales[0]
     i = int(summit.log_density.argmax())
     end = chart.evaluate(summit.u[i])
     rising = np.abs(end.gradient * natural_scale(chart, end.x, np.zeros(target.size))) > 1e-3

@@ -23,6 +23,7 @@ NEWTON, DENSE = 40, 700
 # A mode whose Laplace mass is this far below the largest, in ln, is dropped.
 _NEGLIGIBLE = 14.0
 _RUNAWAY = 1e70
+_BENT = 2.0
 _MOST_ROUNDS = 10
 
 
@@ -37,6 +38,8 @@ class Nowhere(Exception):
 class Mode:
     shape: Gaussian
     log_density: float
+    #: How far its axes had to be shortened from those of the Hessian, as ln of the volume.
+    shortened: float = 0.0
 
     @property
     def log_mass(self) -> float:
@@ -51,30 +54,53 @@ def nearest(modes: list[Mode], u: Array) -> Array:
 
 def find_modes(target: Target, rng: np.random.Generator) -> tuple[Chart, list[Mode]]:
     """The modes, heaviest first, in a chart that is anchored at the first."""
-    search = _Search(target, rng)
-    search.run()
-    modes = search.significant()
-    chart = search.chart
-    anchor = starts.inside(target, chart.evaluate(modes[0].shape.mean).x)
-    # Two charts of one box differ only by a shift.
-    shift = chart.coordinates(anchor)
-    moved = [replace(m, shape=Gaussian(m.shape.mean - shift, m.shape.root)) for m in modes]
-    return Chart(target, anchor), moved
+    chart, modes = _Search(starts.first_chart(target), rng).run()
+    bounded = np.isfinite([target.lower, target.upper]).any(0)
+    if 1 < target.size <= NEWTON and (target.level & bounded).any():
+        z = rng.standard_normal((target.affordable(2e6, 32, 128), target.size))
+        if (bend := _bend(chart, modes[0], z)) > _BENT:
+            known = chart.evaluate(np.array([mode.shape.mean for mode in modes[:16]])).x
+            other = _Search(replace(chart, straight=True), rng).run(known)
+            if _bend(other[0], other[1][0], z) < bend / 2:
+                return other
+    return chart, modes
+
+
+def _bend(chart: Chart, mode: Mode, z: Array) -> float:
+    """How far the density typically falls below its Gaussian, in ln, leaving walls aside."""
+    for scale in 1, 0.5, 0.2:
+        found = chart.evaluate(mode.shape.colour(scale * z)).log_density
+        deficit = (mode.log_density - 0.5 * np.square(scale * z).sum(1) - found)[found > -np.inf]
+        if len(deficit) >= 4:
+            # Axes that had to be cut short, to stay on a bent ridge, hide the bend.
+            return float(np.median(np.abs(deficit))) / scale**3 + mode.shortened
+    return np.inf
 
 
 class _Search:
     """Climbs from the best and from random points, for as long as new modes turn up."""
 
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self.target, self.rng = target, rng
-        self.chart = starts.first_chart(target)
+    def __init__(self, chart: Chart, rng: np.random.Generator) -> None:
+        self.chart, self.rng = chart, rng
+        self.target = target = chart.target
         self.modes: list[Mode] = []
         self.runaways: list[tuple[float, Array]] = []
-        self.rugged = False
+        self.rugged, self.finished = False, 0
         self.few = target.size <= NEWTON
         self.sparse = 1 if target.work < 20_000 else 4
 
-    def run(self) -> None:
+    def run(self, known: Array | None = None) -> tuple[Chart, list[Mode]]:
+        if known is not None:
+            self._climb(known)
+        self._explore()
+        modes = self.significant()
+        anchor = starts.inside(self.target, self.chart.evaluate(modes[0].shape.mean).x)
+        # Two charts of one box differ only by a shift.
+        shift = self.chart.coordinates(anchor)
+        moved = [replace(m, shape=Gaussian(m.shape.mean - shift, m.shape.root)) for m in modes]
+        return replace(self.chart, anchor=anchor), moved
+
+    def _explore(self) -> None:
         target, size = self.target, self.target.size
         climbers = target.affordable(2e6 / size, 4, 16) if self.few else 2
         first = self._scan(target.affordable(2e6, 64, 512), climbers)
@@ -188,7 +214,8 @@ class _Search:
         """Give a promising climber all the time that it needs, and keep its mode if it is new."""
         if self.target.size <= DENSE:
             basis = basis if basis.ndim == 2 else np.diag(basis)
-            patience = 3000 if self.few and len(self.modes) < 8 else 30
+            patience = 1000 if self.few and self.finished < 3 else 30
+            self.finished += 1
             (u,), _, (basis,) = ascend(self.chart, u[None], basis[None], patience)
         found = self.chart.evaluate(u)
         if np.abs(found.x).max() > _RUNAWAY:
@@ -200,7 +227,9 @@ class _Search:
         if self.target.size > DENSE:
             return Mode(Gaussian(u, basis), height)
         basis = basis if basis.ndim == 2 else np.diag(basis)
-        return Mode(measured_shape(self.chart, u, height, basis), height)
+        shape = measured_shape(self.chart, u, height, basis)
+        shortened = 0.0 if self.chart.straight else Gaussian(u, basis).log_volume - shape.log_volume
+        return Mode(shape, height, float(np.nan_to_num(max(shortened, 0))))
 
     def _is_known(self, u: Array, height: float) -> bool:
         reach = 2 if self.few else np.sqrt(len(u))

@@ -33,7 +33,8 @@ _STRETCH = 1.5
 class Chains:
     """Draws by chain and draw: the coordinates, the points and NUTS's statistics.
 
-    `statistics["blocked"]` marks the draws whose trajectory ended where the density is zero.
+    `statistics["hit_wall"]` marks the draws whose trajectory ended where the density is zero.
+    They are not counted as "diverging".
     """
 
     u: Array
@@ -132,20 +133,45 @@ def run(
         "num_tune": tune,
         "num_chains": CHAINS,
         "target_accept": acceptance,
+        "store_divergences": True,
     }
     sampler = _start(chart.context(shape, stretch), z, int(rng.integers(2**63)), settings, count)
     points, statistics = _wait(sampler, chart, done, CHAINS * (tune + draws)).get_arrow_trace()
     z = np.stack([_column(batch, "z").reshape(tune + draws, -1)[tune:] for batch in points])
-    z[..., heavy] = _STRETCH * np.sinh(z[..., heavy] / _STRETCH)
     kept = {
         name: np.stack([_column(batch, key)[tune:] for batch in statistics])
         for key, name in _STATISTICS.items()
     }
-    errors = np.stack([_column(batch, "divergence_energy_error")[tune:] for batch in statistics])
-    kept["blocked"] = kept["diverging"] & np.isnan(errors)
-    u = shape.colour(z)
+
+    def unwhiten(z: Array) -> Array:
+        return shape.colour(np.where(heavy, _STRETCH * np.sinh(z * heavy / _STRETCH), z))
+
+    kept["hit_wall"] = np.zeros_like(kept["diverging"])
+    for chain, batch in enumerate(statistics):
+        if (stopped := kept["diverging"][chain]).any():
+            ends = (
+                _column(batch, f"divergence_{end}").reshape(-1, len(heavy))
+                for end in ("start", "end")
+            )
+            start, end = (column[-stopped.sum() :] for column in ends)
+            kept["hit_wall"][chain, stopped] = _is_at_wall(chart, shape, unwhiten, start, end)
+    kept["diverging"] &= ~kept["hit_wall"]
+    u = unwhiten(z)
     found = chart.evaluate(u)
     return Chains(u, found.x, found.log_density, kept)
+
+
+def _is_at_wall(chart: Chart, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
+    """Whether each failed step crossed into zero density, or was thrown back from its very edge."""
+    step = np.nan_to_num(end - start)
+    length = np.linalg.norm(step, axis=1, keepdims=True)
+    probes = [start + step * np.minimum(1, 3 / length)]
+    for point in start, np.where(length < 3, end, start):
+        gradient = chart.evaluate(unwhiten(point)).gradient
+        uphill = gradient * shape.root if shape.is_diagonal else gradient @ shape.root
+        uphill = np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1, keepdims=True))
+        probes += [point - reach * uphill for reach in (0.02, 0.1, 0.3)]
+    return (~np.isfinite(chart.evaluate(unwhiten(np.array(probes))).raw)).any(0)
 
 
 def _wait(sampler: Any, chart: Chart, done: list[int], total: int) -> Any:

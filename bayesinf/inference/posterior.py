@@ -26,7 +26,10 @@ ESS, GUIDING_ESS = 1000, 400
 _DRAWS = 4000
 # Modes with less of the mass than this, in ln, get no chains of their own.
 _MINOR = 8.0
-_MOST_RUNS = 16
+_MOST_RUNS = 8
+
+
+type Survey = tuple[Chart, list[Mode], dict[tuple[int, bool], Tail]]
 
 
 class Diverges(Exception):
@@ -115,9 +118,7 @@ def without_parameters(log_evidence: float, count: int) -> Posterior:
     return Posterior(Sample.of_chains(draws), draws, statistics, None, lambda: evidence)
 
 
-def survey(
-    target: Target, rng: np.random.Generator
-) -> tuple[Chart, list[Mode], dict[tuple[int, bool], Tail]]:
+def survey(target: Target, rng: np.random.Generator) -> Survey:
     """The modes, the tails that might be heavy, and a chart that cuts the improper ones."""
     chart, modes = find_modes(target, rng)
     total = np.logaddexp.reduce([mode.log_mass for mode in modes]) - modes[0].log_mass
@@ -135,12 +136,13 @@ def survey(
     return replace(chart, cuts=cuts), modes, tails
 
 
-def explore(target: Target, ess: float, rng: np.random.Generator) -> Posterior:
+def explore(surveyed: Survey, ess: float, rng: np.random.Generator) -> Posterior:
     """Sample a density, to `ess` effective draws at least."""
-    chart, modes, tails = survey(target, rng)
+    chart, modes, tails = surveyed
+    target = chart.target
     precise, few = target.size <= PRECISE, target.size <= WEIGHTED
     wanted = max(ess, GUIDING_ESS if precise else ESS)
-    rounds = 9 if not few else 1 if len(modes) > 1 else 3
+    rounds = 12 if not few else 1 if len(modes) > 1 else 3
     main = converge(chart, modes[0].shape, wanted, rng, rounds + 2 * bool(ess))
     posterior = None
     if few:
@@ -162,7 +164,7 @@ def _by_weights(
         if (
             i not in visited
             and mode.log_mass > modes[0].log_mass - _MINOR
-            and len(runs) < _MOST_RUNS
+            and len(runs) < min(_MOST_RUNS, chart.target.size**2)
         ):
             runs.append(converge(chart, mode.shape, 0, rng, rounds=1))
             visited |= set(nearest(modes, runs[-1].chains.flat).tolist())
@@ -227,10 +229,7 @@ def _agree(run: Run, found: Weighted, modes: list[Mode]) -> bool:
 
 
 def _statistics(run: Run) -> dict[str, Array]:
-    statistics = dict(run.chains.statistics, lp=run.chains.log_density)
-    statistics["hit_wall"] = statistics.pop("blocked") & bool(len(run.beyond))
-    statistics["diverging"] = statistics["diverging"] & ~statistics["hit_wall"]
-    return statistics
+    return dict(run.chains.statistics, lp=run.chains.log_density)
 
 
 def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any) -> Posterior:

@@ -145,4 +145,5 @@ class Integral:
 
     @property
     def error(self) -> float:
-        return float(batch_error(self.deviations))
+        # The bridge is exact for a normal posterior, and then only rounding is left.
+        return float(batch_error(self.deviations)) + 1e-12 * abs(self.log)

@@ -48,7 +48,9 @@ class Tail:
 
     def diverges(self, log_integrand: Array | float = 0.0, log_bulk: float = 0.0) -> bool:
         """Whether an integral diverges here, given its integrand at `x` and its value so far."""
-        terms = np.nan_to_num(self.log_mass + log_integrand, nan=-np.inf, posinf=1e300)
+        terms = np.nan_to_num(
+            self.log_mass + log_integrand, nan=-np.inf, posinf=1e300, neginf=-np.inf
+        )
         if len(terms) < DECADES:
             return bool(len(terms)) and bool(terms[-1] > log_bulk)
         far = np.logaddexp.reduce(terms[DECADES // 2 :])

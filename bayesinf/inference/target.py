@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Target:
         improper: For the lower and the upper end of each coordinate, whether its prior diverges.
         heavy: The same, for infinite ends towards which the prior may fall only as a power.
         power: Where the prior is improper it is |x|**power. Elsewhere this is 0.
+        level: Whether each coordinate's prior is flat.
         watched: Turns points into the quantities whose convergence counts.
         tilt: A further term of the log density, and its gradient. NUTS cannot use it.
     """
@@ -55,6 +57,7 @@ class Target:
     improper: Array
     heavy: Array
     power: Array
+    level: Array
     watched: Callable[[Array], Array] = np.asarray
     tilt: Callable[[Array], tuple[Array, Array]] | None = None
     progress: Progress = field(default_factory=Progress)
@@ -97,22 +100,33 @@ class Chart:
         anchor: The point where u = 0.
         cuts: The lowest and the highest x at which the density is not taken to be zero.
         natural: Whether the density is that of x, for maximising, and not that of u.
+        straight: Whether coordinates with flat priors stay linear, so that their bounds are walls.
+            A logit would bend a thin, straight ridge.
     """
 
     target: Target
     anchor: Array
     cuts: Array | None = None
     natural: bool = False
+    straight: bool = False
 
-    @property
+    @cached_property
+    def bounds(self) -> tuple[Array, Array]:
+        """The bounds that the coordinates send to infinity."""
+        linear = self.target.level & self.straight
+        return np.where(linear, -np.inf, self.target.lower), np.where(
+            linear, np.inf, self.target.upper
+        )
+
+    @cached_property
     def is_linear(self) -> Array:
-        return np.isinf(self.target.lower) & np.isinf(self.target.upper)
+        return np.isinf(self.bounds).all(0)
 
     def coordinates(self, x: Array) -> Array:
         step = x - self.anchor
         with np.errstate(all="ignore"):
             u = np.where(self.is_linear, step, 0.0)
-            for sign, bound in (1, self.target.lower), (-1, self.target.upper):
+            for sign, bound in zip((1, -1), self.bounds, strict=True):
                 change = step / (self.anchor - bound)
                 near = np.log((x - bound) / (self.anchor - bound))
                 u = u + sign * np.where(change < -0.5, near, np.log1p(change))
@@ -120,9 +134,9 @@ class Chart:
 
     def slope(self, x: Array) -> Array:
         """dx/du."""
+        lower, upper = self.bounds
         with np.errstate(all="ignore"):
-            inverse = 1 / (x - self.target.lower) + 1 / (self.target.upper - x)
-            return np.where(self.is_linear, 1.0, 1 / inverse)
+            return np.where(self.is_linear, 1.0, 1 / (1 / (x - lower) + 1 / (upper - x)))
 
     def context(
         self, whitening: Gaussian | None = None, stretch: Array | float = 0.0
@@ -130,10 +144,10 @@ class Chart:
         """The driver's context, and what must live as long as it is used."""
         target = self.target
         columns = np.zeros((8, target.size))
-        columns[: driver.FLOOR] = target.lower, target.upper, self.anchor
-        columns[driver.FLOOR], columns[driver.CEILING] = (
-            (-_FARTHEST, _FARTHEST) if self.cuts is None else self.cuts.clip(-_FARTHEST, _FARTHEST)
-        )
+        columns[: driver.FLOOR] = *self.bounds, self.anchor
+        lowest, highest = (-_FARTHEST, _FARTHEST) if self.cuts is None else self.cuts
+        columns[driver.FLOOR] = np.maximum(target.lower, np.maximum(lowest, -_FARTHEST))
+        columns[driver.CEILING] = np.minimum(target.upper, np.minimum(highest, _FARTHEST))
         columns[driver.SCALE], columns[driver.STRETCH] = 1.0, stretch
         context, kept = np.zeros(8, np.int64), [columns]
         context[driver.NATURAL] = self.natural

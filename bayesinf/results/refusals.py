@@ -94,7 +94,9 @@ def unconverged(plan: Plan, posterior: Posterior) -> str:
     if posterior.failure == "modes" or found is None:
         return "the posterior has several modes, and their weights could not be found reliably"
     if found.divergences > 0.0005 * found.draws:
-        problem = f"{found.divergences} of {found.draws} trajectories diverged at the smallest step"
+        problem = (
+            f"{found.divergences} of {found.draws} trajectories diverged, even with small steps"
+        )
     else:
         name = (
             plan.layout.owner(found.worst)[1] if found.worst < plan.layout.size else "a parameter"

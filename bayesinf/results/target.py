@@ -7,6 +7,7 @@ from bayesinf.compiler.plan import Plan
 from bayesinf.inference.target import Target
 from bayesinf.report.progress import Progress
 from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.expression import Constant
 
 _LEVELS = np.linspace(0, 1, 65).clip(1e-4, 1 - 1e-4)
@@ -20,7 +21,9 @@ def target_of(
     lower, upper = plan.bounds
     table = np.full((len(_LEVELS), size), np.nan)
     improper, heavy, power = np.zeros((2, size), bool), np.zeros((2, size), bool), np.zeros(size)
+    level = np.zeros(size, bool)
     for prior, index in joined_priors(plan.layout):
+        level[index] = isinstance(prior, Flat | Uniform)
         for side, is_improper in enumerate(prior.improper_ends):
             improper[side, index] = is_improper
         # Mixing over the arguments of a prior can give it a heavy tail too.
@@ -43,4 +46,6 @@ def target_of(
         return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
 
     kernel, progress = (kernel_of or plan).kernel, progress or Progress()
-    return Target(kernel, lower, upper, quantile, improper, heavy, power, watched, None, progress)
+    return Target(
+        kernel, lower, upper, quantile, improper, heavy, power, level, watched, None, progress
+    )

@@ -13,7 +13,6 @@ from oracles import (
     linear_gaussian,
     rms_pull,
     sideband_likelihood,
-    sideband_search,
 )
 from scipy import integrate, special, stats
 from specs import counting, measured, shipped, sideband

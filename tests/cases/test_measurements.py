@@ -256,7 +256,8 @@ def test_true_x_is_integrated_out_exactly(true_x, errors):
 
     fit = bi.fit(model, seed=1)
     assert not fit.plan.layout.size
-    assert fit.log_integral() == pytest.approx(np.log(moment(0)), abs=1e-6)
+    is_line = errors == 0.4 and not isinstance(true_x, bi.Uniform)  # A grid promises 1e-3.
+    assert fit.log_integral() == pytest.approx(np.log(moment(0)), abs=1e-7 if is_line else 1e-3)
     assert_close(fit["line.true_x"].mean, moment(1) / moment(0))
     assert_close(fit[model.parameters["line.true_x"] ** 2].mean, moment(2) / moment(0))
 
