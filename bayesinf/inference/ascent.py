@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.target import Chart
+from bayesinf.inference.target import Chart, Evaluation
 from bayesinf.spec.arrays import Array
 
 # Multiples of the Newton step, and relative lengths of damped steps, that are all tried at once.
@@ -13,14 +13,18 @@ _MULTIPLES = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.005, 1e-4])
 _RADII = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-5])
 # The widest sigma of a logarithm or logit: six decades.
 WIDEST = 14.0
+# A climb that takes longer than this is on a bent ridge.
+_STRAIGHT_STEPS = 15
 
 
 class Summit(NamedTuple):
-    """For each climber: where it stopped, the density there, and directions that whiten it."""
+    """For each climber: where it stopped, the density there, directions that whiten it, and
+    whether that is the top."""
 
     u: Array
     log_density: Array
     basis: Array
+    arrived: Array
 
 
 def natural_scale(chart: Chart, x: Array, sigma: Array) -> Array:
@@ -48,7 +52,7 @@ def ascend(chart: Chart, u: Array, basis: Array, iterations: int, floor: float =
     )
     idle = np.zeros(len(u), int)
     active = np.flatnonzero(np.isfinite(height) & bool(basis.shape[-1]))
-    for _ in range(iterations):
+    for iteration in range(iterations):
         promise = np.square(gradient[active, None] @ basis[active]).sum((1, 2))
         active = active[~(height[active] + 10 * promise < floor)]
         if not len(active):
@@ -67,6 +71,8 @@ def ascend(chart: Chart, u: Array, basis: Array, iterations: int, floor: float =
         )
         tried = u[active, None] + steps @ new.swapaxes(1, 2)
         found = chart.evaluate(tried)
+        if iteration >= _STRAIGHT_STEPS:
+            tried, found = _back_to_ridge(chart, tried, found, steps, new, widths)
         heights = np.where(np.isfinite(found.gradient).all(-1), found.log_density, -np.inf)
         best = np.arange(len(new)), heights.argmax(1)
         gain = heights[best] - height[active]
@@ -77,7 +83,27 @@ def ascend(chart: Chart, u: Array, basis: Array, iterations: int, floor: float =
         stalled = gain < 1e-6 + 1e-12 * np.abs(height[active])
         idle[active] = np.where(stalled, idle[active] + 1, 0)
         active = active[~stalled | ((change > 2) & (idle[active] < 30))]
-    return Summit(u, height, basis)
+    return Summit(u, height, basis, ~np.isin(np.arange(len(u)), active))
+
+
+def _back_to_ridge(
+    chart: Chart, tried: Array, found: Evaluation, steps: Array, basis: Array, widths: Array
+) -> tuple[Array, Evaluation]:
+    """Correct each step along the stiff directions alone, so that long ones can follow a bend."""
+    lengths = np.linalg.norm(steps * widths[:, None], axis=2, keepdims=True)
+    for _ in range(2):
+        slopes = np.nan_to_num(found.gradient, posinf=0, neginf=0) @ basis
+        damping = np.linalg.norm(slopes / widths[:, None], axis=2, keepdims=True) / (0.3 * lengths)
+        moved = tried + (slopes / (1 + damping * widths[:, None] ** 2)) @ basis.swapaxes(1, 2)
+        there = chart.evaluate(moved)
+        better = (there.log_density > found.log_density)[..., None]
+        tried = np.where(better, moved, tried)
+        x, gradient = (
+            np.where(better, there.x, found.x),
+            np.where(better, there.gradient, found.gradient),
+        )
+        found = Evaluation(x, np.where(better[..., 0], there.raw, found.raw), gradient)
+    return tried, found
 
 
 def _rewhiten(

@@ -71,15 +71,20 @@ def diagnose(chart: Chart, chains: Chains) -> Diagnostics:
     return Diagnostics(r_hat.max(), ess.min(), int(worst), int(diverging.sum()), count * draws)
 
 
-def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> Array:
-    """Points a short step from the draws, at which the density is zero or undefined."""
+def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> tuple[Array, bool]:
+    """Points a short step from the draws at which the density is zero or undefined.
+
+    Also whether the gradient alone is undefined at any, for NUTS would take that for a wall.
+    """
     if not chains.statistics["hit_wall"].any():
-        return np.empty((0, chart.target.size))
+        return np.empty((0, chart.target.size)), False
     u = chains.flat
     a, b, c = rng.integers(len(u), size=(3, chart.target.affordable(1e8, 512, 4096)))
     found = replace(chart, cuts=None).evaluate(u[a] + 0.25 * (u[b] - u[c]))
     within = ((found.x > chart.target.lower) & (found.x < chart.target.upper)).all(1)
-    return found.x[within & ~np.isfinite(found.raw)]
+    matters = found.log_density > chains.log_density.min()
+    blind = (matters & ~np.isfinite(found.gradient).all(1)).any()
+    return found.x[within & ~np.isfinite(found.raw)], bool(blind)
 
 
 def converge(
@@ -98,12 +103,16 @@ def converge(
     for _ in range(rounds):
         new = nuts.run(chart, shape, starts, tune, draws, _ACCEPTANCES[level], rng)
         chains = new if kept is None else kept + new
-        beyond = beyond_wall(chart, chains, rng)
+        beyond, blind = beyond_wall(chart, chains, rng)
+        if blind:
+            failed = chains.statistics["diverging"] | chains.statistics["hit_wall"]
+            chains = replace(chains, statistics=chains.statistics | {"diverging": failed})
+        steps = new.statistics["n_steps"].mean()
         found = diagnose(chart, chains)
         last_level = level == len(_ACCEPTANCES) - 1
-        smooth = found.divergences <= 0.0005 * last_level * found.draws
+        # Once the steps cannot usefully be made smaller, one failure in two thousand is let pass.
+        smooth = found.divergences <= 0.0005 * (last_level or steps > 150) * found.draws
         run = Run(chains, shape, found, beyond, smooth and found.mixed(ess))
-        steps = new.statistics["n_steps"].mean()
         work += steps * CHAINS * (tune + draws) * target.work
         if run.converged or work > _MOST_WORK or (last_level and not smooth):
             break

@@ -153,7 +153,7 @@ def weighted_sample(
     assert best is not None
     sequence, found = best
     while (not found.precise or found.efficiency * len(found.u) < ess) and sequence.size < most:
-        if not (insist or found.sound):
+        if not found.sound and not (insist and sequence.size < 8 * count):
             break
         found = sequence.grow(*witnesses)
     return found

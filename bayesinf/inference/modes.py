@@ -24,6 +24,7 @@ NEWTON, DENSE = 40, 700
 _NEGLIGIBLE = 14.0
 _RUNAWAY = 1e70
 _BENT = 2.0
+_PATIENT = 8
 _MOST_ROUNDS = 10
 
 
@@ -85,7 +86,7 @@ class _Search:
         self.target = target = chart.target
         self.modes: list[Mode] = []
         self.runaways: list[tuple[float, Array]] = []
-        self.rugged, self.finished = False, 0
+        self.rugged = False
         self.few = target.size <= NEWTON
         self.sparse = 1 if target.work < 20_000 else 4
 
@@ -193,7 +194,17 @@ class _Search:
         chart, size = self.chart, self.target.size
         u = chart.coordinates(x)
         if self.few:
-            u, heights, bases = ascend(chart, u, self._basis(u)[:, None] * np.eye(size), 60)
+            u, heights, bases, arrived = ascend(
+                chart, u, self._basis(u)[:, None] * np.eye(size), 40
+            )
+            # Those still under way are mostly strung along a few ridges. The best go on alone.
+            slow = np.flatnonzero(~arrived)
+            slow = slow[np.argsort(-heights[slow])]
+            going, patience = slow[:_PATIENT], 1000 if not self.modes else 150
+            u[going], heights[going], bases[going], _ = ascend(
+                chart, u[going], bases[going], patience
+            )
+            heights[slow[_PATIENT:]] = -np.inf
         else:
             tops = [ascend_many_dimensions(chart, row, self._basis(row)) for row in u]
             u, heights = np.array([top[0] for top in tops]), np.array([top[1] for top in tops])
@@ -211,12 +222,9 @@ class _Search:
                     self._finish(u[i], bases[i] if self.few else self._basis(u[i]), x[i])
 
     def _finish(self, u: Array, basis: Array, start: Array) -> None:
-        """Give a promising climber all the time that it needs, and keep its mode if it is new."""
-        if self.target.size <= DENSE:
-            basis = basis if basis.ndim == 2 else np.diag(basis)
-            patience = 1000 if self.few and self.finished < 3 else 30
-            self.finished += 1
-            (u,), _, (basis,) = ascend(self.chart, u[None], basis[None], patience)
+        """Keep a climber's mode if it is new. In many dimensions, it first needs its Hessian."""
+        if not self.few and self.target.size <= DENSE:
+            (u,), _, (basis,), _ = ascend(self.chart, u[None], np.diag(basis)[None], 30)
         found = self.chart.evaluate(u)
         if np.abs(found.x).max() > _RUNAWAY:
             self.runaways.append((float(starts.merit(self.chart, found)), start))

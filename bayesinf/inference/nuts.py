@@ -149,24 +149,29 @@ def run(
     kept["hit_wall"] = np.zeros_like(kept["diverging"])
     for chain, batch in enumerate(statistics):
         if (stopped := kept["diverging"][chain]).any():
-            ends = (
-                _column(batch, f"divergence_{end}").reshape(-1, len(heavy))
-                for end in ("start", "end")
+            start, end = (
+                _points(batch, f"divergence_{key}")[tune:][stopped] for key in ("start", "end")
             )
-            start, end = (column[-stopped.sum() :] for column in ends)
-            kept["hit_wall"][chain, stopped] = _is_at_wall(chart, shape, unwhiten, start, end)
+            # A step that lands on zero density has no end.
+            blocked = np.isnan(end).all(1)
+            blocked[~blocked] = _grazes_wall(chart, shape, unwhiten, start[~blocked], end[~blocked])
+            kept["hit_wall"][chain, stopped] = blocked
     kept["diverging"] &= ~kept["hit_wall"]
     u = unwhiten(z)
     found = chart.evaluate(u)
     return Chains(u, found.x, found.log_density, kept)
 
 
-def _is_at_wall(chart: Chart, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
-    """Whether each failed step crossed into zero density, or was thrown back from its very edge."""
-    step = np.nan_to_num(end - start)
-    length = np.linalg.norm(step, axis=1, keepdims=True)
-    probes = [start + step * np.minimum(1, 3 / length)]
-    for point in start, np.where(length < 3, end, start):
+def _grazes_wall(chart: Chart, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
+    """Whether each failed step was thrown back from the very edge of zero density.
+
+    Where the expectation of a count falls to zero, that happens however small the steps are.
+    """
+    probes = []
+    for point in (
+        start,
+        np.where(np.linalg.norm(end - start, axis=1, keepdims=True) < 3, end, start),
+    ):
         gradient = chart.evaluate(unwhiten(point)).gradient
         uphill = gradient * shape.root if shape.is_diagonal else gradient @ shape.root
         uphill = np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1, keepdims=True))
@@ -194,3 +199,14 @@ def _column(batch: Any, name: str) -> Array:
 
     column = pyarrow.array(batch.column(name))
     return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(False)
+
+
+def _points(batch: Any, name: str) -> Array:
+    """A column of points, with NaN in the rows that have none."""
+    import pyarrow
+
+    given = pyarrow.array(batch.column(name)).is_valid().to_numpy(False)
+    size = int(batch.column(name).field.metadata[b"shape"])
+    points = np.full((len(given), size), np.nan)
+    points[given] = _column(batch, name).reshape(-1, size)
+    return points

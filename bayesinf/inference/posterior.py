@@ -14,7 +14,7 @@ from bayesinf.inference.convergence import Diagnostics, Run, converge, refitted
 from bayesinf.inference.importance import Mixture, Weighted
 from bayesinf.inference.modes import Mode, find_modes, nearest
 from bayesinf.inference.nuts import CHAINS
-from bayesinf.inference.sample import BATCHES, Integral, Sample
+from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
 from bayesinf.inference.tails import Tail, march
 from bayesinf.inference.target import Chart, Target
 from bayesinf.spec.arrays import Array
@@ -26,7 +26,9 @@ ESS, GUIDING_ESS = 1000, 400
 _DRAWS = 4000
 # Modes with less of the mass than this, in ln, get no chains of their own.
 _MINOR = 8.0
-_MOST_RUNS = 8
+_MOST_RUNS = 6
+# About half a minute. Past it, a limit keeps the larger error that it states.
+_WORK_FOR_PRECISION = 2e10
 
 
 type Survey = tuple[Chart, list[Mode], dict[tuple[int, bool], Tail]]
@@ -147,13 +149,28 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator) -> Posterior
     posterior = None
     if few:
         posterior = _by_weights(chart, modes, list(tails.values()), main, max(ess, ESS), rng)
-        if posterior is None and (precise or not main.converged):
-            # Chains alone need this many draws to place a limit to 0.5 %.
-            wanted = max(wanted, target.affordable(1e9, 1024, 131_072) * precise)
-            main = converge(chart, main.shape, wanted, rng)
+        if posterior is None:
+            main = _continued(chart, main, max(ess, ESS), precise, rng)
     if posterior is None:
         posterior = _by_chains(chart, modes, main, wanted, rng)
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=main.beyond)
+
+
+def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> Run:
+    """Chains that are long enough to be the answer, since no proposal could be found."""
+    if not (run.converged and run.diagnostics.mixed(ess)):
+        run = converge(chart, run.shape, ess, rng)
+    if precise and run.converged:
+        sample = Sample.of_chains(run.chains.x)
+        error = max(Ranked(sample, column).limit_error() for column in sample.x.T)
+        needed = run.diagnostics.ess * (error / importance.LIMIT_ERROR) ** 2
+        steps = run.chains.statistics["n_steps"].sum() / run.diagnostics.ess
+        if (
+            needed := min(needed, _WORK_FOR_PRECISION / steps / chart.target.work)
+        ) > 1.5 * run.diagnostics.ess:
+            longer = converge(chart, run.shape, needed, rng)
+            return longer if longer.converged else run
+    return run
 
 
 def _by_weights(

@@ -82,7 +82,7 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
             continue
         guesses = _guesses(path, shape.mean + sign * distance * ridge, position)
         u = guesses[chart.evaluate(guesses).log_density.argmax()]
-        (u,), (height,), (basis,) = ascend(chart, u[None], basis[None], 40, floor)
+        (u,), (height,), (basis,), _ = ascend(chart, u[None], basis[None], 40, floor)
         path.append(u)
         if height > floor and basis.size:
             basis = measured_shape(chart, u, height, basis).root

@@ -180,7 +180,7 @@ class Chart:
         starts = range(0, len(flat), step)
         if len(starts) == 1:
             run(0)
-        else:
+        elif starts:
             with ThreadPoolExecutor(cores()) as pool:
                 for i, _ in enumerate(pool.map(run, starts)):
                     target.progress.update("evaluating the posterior", i * step, len(flat))

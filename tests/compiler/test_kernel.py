@@ -2,37 +2,15 @@
 
 import numpy as np
 import pytest
+from kernels import assert_kernel_is_right, structure
 from specs import measured, shipped, sideband
 from traceable import FUNCTIONS, POINT
 
 import bayesinf as bi
-from bayesinf.compiler.lowering import Program
 from bayesinf.compiler.merging import merged_density
 from bayesinf.compiler.plan import Plan
-from bayesinf.inference.target import Chart
-from bayesinf.results.target import target_of
 from bayesinf.spec.graph import evaluate_at
 from bayesinf.spec.parameter import typical_point
-
-
-def assert_kernel_is_right(model, point=None):
-    """Its value against NumPy on the unmerged model, and its gradient against differences."""
-    plan = Plan(model)
-    x = plan.layout.join(point or typical_point(plan.model.parameters))
-    chart = Chart(target_of(plan), x)
-    found = chart.evaluate(np.zeros_like(x))
-    values = {name: draws[0] for name, draws in plan.layout.split(x[None]).items()}
-    expected = bi.log_density(plan.model, values) + np.log(chart.slope(x)).sum()
-    assert np.isfinite(expected)
-    assert found.raw == pytest.approx(expected, rel=1e-10)
-    steps = 1e-6 * np.eye(len(x))
-    slopes = (chart.evaluate(steps).raw - chart.evaluate(-steps).raw) / 2e-6
-    np.testing.assert_allclose(found.gradient, slopes, rtol=1e-5, atol=1e-5)
-
-
-def structure(model):
-    plan = Plan(model)
-    return Program.of(merged_density(plan.model, plan.layout)).steps
 
 
 @pytest.mark.parametrize("part", range(4))
