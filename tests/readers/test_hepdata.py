@@ -148,7 +148,7 @@ def test_covariance_of_the_systematics_alone_gains_the_statistical_errors(data):
         (TABLE[:-8], "not valid YAML"),
         ("", "0 YAML documents"),
         ("!!python/object/apply:os.getcwd [1]", "must be a mapping"),
-        ("[" * 10**6, "nested"),
+        ("[" * 10**6, "nest"),
         ("#" * (33 << 20), "larger"),
     ],
     ids=range(10),
