@@ -1,0 +1,132 @@
+"""A line through 10,000 points with errors in x, and 1,000 points with 500 offsets."""
+
+import numpy as np
+from harness import at_equal_ess, import_numpyro, numpyro_nuts, row, timed
+
+
+def line_data(count=10_000):
+    rng = np.random.default_rng(1)
+    true_x, x_errors, y_errors = (
+        rng.normal(0, 1, count),
+        rng.uniform(0.3, 0.7, count),
+        rng.uniform(0.1, 0.4, count),
+    )
+    y = rng.normal(1 + 2 * true_x, np.hypot(y_errors, 0.5))
+    return rng.normal(true_x, x_errors), y, x_errors, y_errors
+
+
+def offset_data(count=1000, sources=500):
+    rng = np.random.default_rng(1)
+    x, shifts = np.linspace(0, 1, count), rng.normal(0, 0.05, (count, sources))
+    shifts += np.cos(np.outer(x, rng.uniform(0, 20, sources))) * 0.05
+    return x, rng.normal(1 + 2 * x + shifts @ rng.normal(size=sources), 0.1), shifts
+
+
+def our_line():
+    import bayesinf as bi
+
+    x, y, x_errors, y_errors = line_data()
+    a, b, scatter = (
+        bi.Parameter("a", bi.Flat()),
+        bi.Parameter("b", bi.Flat()),
+        bi.Parameter("scatter", bi.Flat(0)),
+    )
+    curve = bi.Curve(
+        "line", x, y, lambda x: a + b * x, y_errors=y_errors, x_errors=x_errors, scatter=scatter
+    )
+    return {"ess": bi.fit(bi.Model(curve), seed=1)["b"].ess}
+
+
+def numpyro_marginal():
+    numpyro = import_numpyro()
+    import jax.numpy as jnp
+    from numpyro import distributions as dist
+
+    x, y, x_errors, y_errors = line_data()
+
+    def model():
+        a, b, mean = (numpyro.sample(name, dist.Normal(0, 100)) for name in ("a", "b", "mean"))
+        scatter, width = (
+            numpyro.sample(name, dist.HalfNormal(100)) for name in ("scatter", "width")
+        )
+        xx, xy, yy = (
+            width**2 + x_errors**2,
+            b * width**2,
+            (b * width) ** 2 + y_errors**2 + scatter**2,
+        )
+        dx, dy, determinant = x - mean, y - a - b * mean, xx * yy - xy**2
+        squares = (yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / determinant
+        numpyro.factor("data", -0.5 * jnp.sum(squares + jnp.log(determinant)))
+
+    return numpyro_nuts(numpyro.infer.NUTS(model, dense_mass=True), 600, ["a", "b", "scatter"])
+
+
+def pymc_nuts(model, watched):
+    import time
+
+    import arviz as az
+    import nutpie
+
+    compiled = nutpie.compile_pymc_model(model, var_names=watched)
+    start = time.perf_counter()
+    trace = nutpie.sample(
+        compiled, draws=600, tune=400, chains=2, seed=1, progress_bar=False, save_warmup=False
+    )
+    seconds, ess = time.perf_counter() - start, az.ess(trace, var_names=watched)
+    return {"ess": min(float(ess[name]) for name in watched), "drawing": 0.5 * seconds}
+
+
+def pymc_latent():
+    import pymc as pm
+
+    x, y, x_errors, y_errors = line_data()
+    with pm.Model() as model:
+        true_x = pm.Normal("true_x", pm.Flat("mean"), pm.HalfFlat("width"), shape=len(x))
+        pm.Normal("x", true_x, x_errors, observed=x)
+        sigma = pm.math.sqrt(y_errors**2 + pm.HalfFlat("scatter") ** 2)
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * true_x, sigma, observed=y)
+    return pymc_nuts(model, ["a", "b", "scatter"])
+
+
+def our_offsets():
+    import bayesinf as bi
+
+    x, y, shifts = offset_data()
+    offsets = sum(bi.Offset(f"o{i}", column) for i, column in enumerate(shifts.T))
+    expected = bi.Parameter("a", bi.Flat()) + bi.Parameter("b", bi.Flat()) * x + offsets
+    return {
+        "ess": bi.fit(bi.Model(bi.Measurements("y", y, errors=0.1, expected=expected)), seed=1)[
+            "b"
+        ].ess
+    }
+
+
+def pymc_offsets():
+    import pymc as pm
+
+    x, y, shifts = offset_data()
+    with pm.Model() as model:
+        offsets = pm.math.dot(shifts, pm.Normal("pulls", shape=shifts.shape[1]))
+        pm.Normal("y", pm.Flat("a") + pm.Flat("b") * x + offsets, 0.1, observed=y)
+    return pymc_nuts(model, ["a", "b"])
+
+
+def compare():
+    for task, contestant, peers in [
+        (
+            "Line, 10,000 points",
+            our_line,
+            {"NumPyro, marginal": numpyro_marginal, "PyMC, latent x": pymc_latent},
+        ),
+        ("500 offsets", our_offsets, {"PyMC, sampled": pymc_offsets}),
+    ]:
+        cold = timed(contestant, cold=True)
+        timed(contestant)
+        mine = timed(contestant)
+        for name, peer in peers.items():
+            theirs = timed(peer)
+            note = (
+                f"ESS {theirs['ess']:.0f} in {theirs['process']:.0f} s against {mine['ess']:.0f}; "
+                f"our first run ever {cold['process']:.1f} s"
+            )
+            row(task, name, at_equal_ess(theirs), mine["process"], note)

@@ -1,0 +1,93 @@
+"""Runs each contestant in a process of its own, and prints what it took."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+DATA = Path(os.environ.get("BAYESINF_DATA", Path(__file__).parents[2] / "shared" / "data"))
+#: Samplers are compared at this many effective draws.
+ESS = 1000
+
+
+def timed(contestant, *arguments, cold=False, cap=None):
+    """Call a function in a new process. Returns its dict, with the whole time as "process".
+
+    With `cold`, every cache of compiled code is empty. A process that reaches `cap` is stopped,
+    and gives "capped" and whatever it last reported.
+    """
+    module, name = contestant.__module__, contestant.__name__
+    call = f"import harness, {module}; harness.report({module}.{name}(*{arguments!r}))"
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        caches = {
+            "BAYESINF_CACHE": folder,
+            "NUMBA_CACHE_DIR": folder,
+            "PYTENSOR_FLAGS": f"base_compiledir={folder}",
+        }
+        environment, result = os.environ | (caches if cold else {}), {}
+        start = time.perf_counter()
+        try:
+            command = [sys.executable, "-W", "ignore", "-c", call]
+            options = {"cwd": Path(__file__).parent, "env": environment, "timeout": cap}
+            done = subprocess.run(
+                command, stdout=output, stderr=subprocess.PIPE, text=True, **options
+            )
+            if done.returncode:
+                raise RuntimeError(f"{module}.{name} failed:\n{done.stderr[-2000:]}")
+        except subprocess.TimeoutExpired:
+            result["capped"] = True
+        result["process"] = time.perf_counter() - start
+        output.seek(0)
+        reports = [line[7:] for line in output if line.startswith("RESULT ")]
+    return result | (json.loads(reports[-1]) if reports else {})
+
+
+def report(result):
+    print("RESULT", json.dumps(result, default=float), flush=True)
+
+
+def best_of(count, contestant, *arguments):
+    """The fastest of several processes, after one that fills the caches."""
+    timed(contestant, *arguments)
+    return min((timed(contestant, *arguments) for _ in range(count)), key=lambda r: r["process"])
+
+
+def at_equal_ess(result):
+    """A peer's time, with its draws scaled up or down to exactly ESS effective ones."""
+    if result.get("capped"):
+        return result["process"]
+    return result["process"] + result["drawing"] * (ESS / result["ess"] - 1)
+
+
+def row(task, peer, theirs, ours, note=""):
+    print(
+        f"| {task} | {peer} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.1f} | {note} |",
+        flush=True,
+    )
+
+
+def numpyro_nuts(kernel, draws, watched, **options):
+    """Two chains in parallel, with the warm-up timed apart from the draws."""
+    import jax
+    from numpyro.diagnostics import effective_sample_size
+    from numpyro.infer import MCMC
+
+    sampler = MCMC(kernel, num_warmup=500, num_samples=draws, num_chains=2, progress_bar=False)
+    start = time.perf_counter()
+    sampler.run(jax.random.PRNGKey(1), **options)
+    samples = jax.block_until_ready(sampler.get_samples(group_by_chain=True))
+    seconds = time.perf_counter() - start
+    ess = min(effective_sample_size(samples[name]).min() for name in watched)
+    # Compilation and warm-up do not grow with the draws. Half of the run is a generous share.
+    return {"ess": ess, "drawing": seconds * min(0.5, draws / (draws + 500))}
+
+
+def import_numpyro():
+    import numpyro
+
+    numpyro.set_host_device_count(2)
+    numpyro.enable_x64()
+    return numpyro

@@ -1,0 +1,11 @@
+"""Time bayesinf beside its peers: `python benchmarks/run.py [NAME ...]`."""
+
+import sys
+from importlib import import_module
+
+NAMES = ["sideband", "evidence", "priors", "curves", "workspaces", "events"]
+
+if __name__ == "__main__":
+    print("| Task | Peer | Peer (s) | bayesinf (s) | Ratio | Note |\n|---|---|---|---|---|---|")
+    for name in sys.argv[1:] or NAMES:
+        import_module(name).compare()
