@@ -1,4 +1,4 @@
-"""A template fit whose background comes from a simulation of limited size. The numbers are invented.
+"""A template fit whose background comes from a small simulation. The numbers are invented.
 
 `bi.Template` gives each simulated bin a factor that carries its statistical error.
 """

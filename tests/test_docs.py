@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -31,3 +32,12 @@ def test_listed_functions_can_be_traced():
     }
     assert len(listed) > 90
     assert listed <= tracing.UFUNCS.keys() | tracing.FUNCTIONS.keys()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_run(path):
+    scope = {}
+    for cell in json.loads(path.read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), scope)
+    assert "Converged" in str(scope["fit"])

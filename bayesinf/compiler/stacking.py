@@ -6,6 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from bayesinf.compiler.layout import Layout
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.expression import Constant, Expression, apply
 from bayesinf.spec.graph import apply_batched, postorder, walk
 from bayesinf.spec.shaping import broadcast_to, reduction, stack
@@ -35,7 +36,7 @@ class Stacker:
             groups[self._forms[child.digest]].append(i)
         if node.op == "concatenate":
             return self._concatenate(node, list(groups.values()))
-        parts = []
+        parts: list[Expression] = []
         for group in groups.values():
             members = tuple(node.children[i] for i in group)
             if len(members) < _FEWEST:
@@ -47,7 +48,8 @@ class Stacker:
     def _concatenate(self, node: Expression, groups: list[list[int]]) -> Expression:
         if max(map(len, groups)) < _FEWEST:
             return node
-        parts, places, size = [], {}, 0
+        places: dict[int, Array] = {}
+        parts, size = [], 0
         for group in groups:
             part = self._stack(tuple(node.children[i] for i in group))
             places.update(zip(group, size + np.arange(part.size).reshape(part.shape), strict=True))

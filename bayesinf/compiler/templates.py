@@ -32,7 +32,8 @@ class _Term:
 
 
 def _factors(node: Expression) -> list[Expression]:
-    found, pending = [], [node]
+    found: list[Expression] = []
+    pending = [node]
     while pending:
         node = pending.pop()
         if node.op == "multiply" and len(found) + len(pending) < 10_000:
@@ -53,7 +54,7 @@ def _terms(expected: Expression, bins: Array, layout: Layout) -> Iterator[_Term]
     pending: list[tuple[Expression, list[Expression], int]] = [(expected, [], 0)]
     while pending:
         node, outer, depth = pending.pop()
-        term, sums = _Term(bins, np.ones(bins.shape)), []
+        term, sums = _Term(bins, np.ones(bins.shape)), list[Expression]()
         for factor in [*_factors(node), *outer]:
             parts = factor.children if factor.op == "add" else (factor,)
             if isinstance(factor, Constant):

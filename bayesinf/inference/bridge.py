@@ -44,7 +44,7 @@ def bridge(
     halves = np.split(chains.flat, 2)
     heights = np.split(chains.log_density.ravel(), 2)
     stride = 1 + len(halves[0]) // 20_000
-    drawn, proposed = [], []
+    drawn, proposed = list[Array](), list[Array]()
     for own, own_height, other in zip(halves, heights, halves[::-1], strict=True):
         other = other[::stride]
         if chains.statistics["hit_wall"].mean() > 0.002 or within is not None:

@@ -123,8 +123,11 @@ def converge(
             if have >= most:
                 break
         else:
-            kept, tune, level = None, min(2 * tune, 500), level + (not smooth)
-            draws = draws if smooth else min(draws, 25_000)
+            many = found.divergences > 0.002 * found.draws and level == 0
+            kept, level = None, level + (not smooth) + many
+            tune = min(2 * tune, 1000) if smooth else max(tune, 250)
+            shortfall = np.clip(ess / max(found.ess, 1), 1, 1.6)
+            draws = _whole(min(shortfall * found.draws / CHAINS, most, max(ess, 2000)))
         shape = refitted(chart, shape, chains.flat)
         starts = chains.flat[rng.integers(found.draws, size=64)]
     return run

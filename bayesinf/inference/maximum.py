@@ -14,7 +14,8 @@ from bayesinf.spec.arrays import Array
 
 @dataclass(frozen=True)
 class Maximum:
-    """
+    """The highest point of a density.
+
     Attributes:
         x: Where it is.
         log_density: Its height, or inf if the density has no bound.
@@ -27,7 +28,7 @@ class Maximum:
 
 
 def maximise(target: Target, guesses: Array, rng: np.random.Generator) -> Maximum:
-    """Climb from the best of some guesses, and from every mode that a search of the priors finds."""
+    """Climb from the best of some guesses, and from every mode that a search finds."""
     guesses = starts.inside(target, guesses)
     if target.size <= NEWTON:
         chart, modes = find_modes(target, rng)

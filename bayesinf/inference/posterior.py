@@ -271,16 +271,12 @@ def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any)
             lambda: bridge(chart, run.chains, run.shape, np.random.default_rng(seed)),
             failure="" if run.converged else "mixing",
         )
-    masses = [
-        bridge(
-            chart,
-            run.chains,
-            run.shape,
-            rng,
-            lambda u, own=list(own): np.isin(nearest(modes, u), own),
-        )
-        for run, own in zip(runs, regions, strict=True)
-    ]
+
+    def within(region: set[int]) -> Callable[[Array], Array]:
+        return lambda u: np.isin(nearest(modes, u), list(region))
+
+    pairs = zip(runs, regions, strict=True)
+    masses = [bridge(chart, run.chains, run.shape, rng, within(own)) for run, own in pairs]
     return _weighed(runs, masses, ess, rng)
 
 

@@ -73,7 +73,7 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
         return Tail(position, upper, x, _LN10 * decades, [], sign * np.inf)
     thinnest = _axis_width(chart, mode, position) if linear else np.inf
     floor = mode.log_density - _DEAD - (2 * DECADES * _LN10 if linear else 0)
-    path, masses, shapes = [shape.mean], [], []
+    path, masses, shapes = [shape.mean], list[float](), list[Gaussian]()
     for distance, log_width in zip(distances, log_widths, strict=True):
         if distance > _LONGEST * thinnest:
             # Go on as the last decade did; with none, the data do not bound this direction.

@@ -78,7 +78,7 @@ class Table:
 
     @property
     def errors(self) -> dict[str, Array]:
-        """By label, in the units of the values: one row if symmetric, else plus and signed minus."""
+        """By label, in absolute terms: one row if symmetric, else plus and signed minus."""
         sides = {label: self._sides(label) for label in self.sources}
         blank = np.where(np.isnan(self.values), np.nan, 0)
         return {k: (s[0] if _is_symmetric(s) else s) + blank for k, s in sides.items()}
@@ -213,7 +213,7 @@ class Table:
         return Covariance(matrix + np.diag(np.mean(self._in_quadrature(rest), axis=0) ** 2))
 
     def _covered(self, variances: Array) -> list[str]:
-        """Which errors a covariance holds. Tables publish the total, the statistical or the rest."""
+        """Which errors a covariance holds: all of them, one, or all but one."""
         labels = list(self.sources)
         singles = [[label] for label in labels]
         groups = [

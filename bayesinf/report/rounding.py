@@ -31,7 +31,8 @@ class Rounded:
         place = last_place(min(errors))
         largest = max(abs(value), *errors)
         exponent = floor(log10(largest)) if place > 2 or largest < 1e-3 else 0
-        return cls(*(_digits(x, place, exponent) for x in (value, plus, minus)), exponent)
+        centre, above, below = (_digits(x, place, exponent) for x in (value, plus, minus))
+        return cls(centre, above, below, exponent)
 
     def __str__(self) -> str:
         errors = f"± {self.plus}" if self.plus == self.minus else f"+{self.plus} -{self.minus}"

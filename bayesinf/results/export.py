@@ -58,5 +58,5 @@ def to_arviz(fit: Fit) -> xr.DataTree:
             pointwise = evaluate(np.atleast_1d(observation.pointwise), values)
             own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
             groups["log_likelihood"][key] = variable(own, pointwise, labels)
-    attributes = {"inference_library": "bayesinf", "sample_dims": ["chain", "draw"]}
-    return xr.DataTree.from_dict({k: xr.Dataset(v, attrs=attributes) for k, v in groups.items()})
+    about = {"inference_library": "bayesinf", "sample_dims": ["chain", "draw"]}
+    return xr.DataTree.from_dict({k: xr.Dataset(v, attrs=about) for k, v in groups.items()})

@@ -283,12 +283,11 @@ class Marginal:
             if (table := (step.conditionals or {}).get(self.name)) is not None:
                 found = posterior_mean(self._fit, table.reshape(-1, *self.shape), resolved=True)
                 return {as_key(value): found[i] for i, value in enumerate(parameter.prior.values)}
-        return {
-            as_key(value): self._each(
-                lambda i, v=value: self._sample.mean(1.0 * (self._values[:, i] == v))
-            )
-            for value in np.unique(self._values)
-        }
+
+        def share(value: float) -> Any:
+            return self._each(lambda i: self._sample.mean(1.0 * (self._values[:, i] == value)))
+
+        return {as_key(value): share(value) for value in np.unique(self._values)}
 
     @property
     def probabilities(self) -> dict[float, Any]:

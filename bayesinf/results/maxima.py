@@ -57,7 +57,7 @@ def best_log_likelihood(fit: Fit) -> float:
     """The maximum over all parameters, with each peaked prior counted as a measurement."""
     weighted = partial(natural.priors_as_terms, weight=natural.as_measurement)
     condensed = partial(condense_events, refinement=fit.plan.choices.refinement)
-    rewrites = [condensed, decorrelate, weighted, partial(sum_discrete, maximise=True)]
+    rewrites: list[Any] = [condensed, decorrelate, weighted, partial(sum_discrete, maximise=True)]
     return _maximum(fit, Plan(fit.model, fit.plan.choices, rewrites)).log_density
 
 

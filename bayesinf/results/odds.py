@@ -45,7 +45,7 @@ class Odds:
 
     @cached_property
     def likelihood_db(self) -> float:
-        """The ratio of the best likelihoods. A prior with an interior peak counts as a measurement."""
+        """The ratio of the best likelihoods. A peaked prior counts as a measurement."""
         first, second = map(best_log_likelihood, self.fits)
         return DB * (first - second)
 

@@ -61,7 +61,7 @@ def resampled(fit: Fit, model: Model, changed: list[str]) -> tuple[Plan, Posteri
         posterior = reweight(
             fit.posterior, target, np.broadcast_to(log_ratio, len(x)), positions, ess, rng
         )
-    return posterior and (new, posterior)
+    return None if posterior is None else (new, posterior)
 
 
 def _log_priors(model: Model, changed: list[str]) -> Expression:

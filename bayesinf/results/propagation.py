@@ -52,23 +52,15 @@ class Propagated(Marginal):
     def linear(self) -> Linear:
         """The first-order formula. It needs priors that have a variance."""
         used = [self._fit.model.parameters[name] for name in names(self._expression)]
-        exact = {p.name: found for p in used if (found := self._prior_moments(p)) is not None}
+        exact = {p.name: pair for p in used if (pair := self._prior_moments(p)) is not None}
         sampled = [p.name for p in used if p.name not in exact]
         order = [*exact, *sampled]
         mean = np.hstack(
             [[], *(m for m, _ in exact.values()), *(np.ravel(self._fit[k].mean) for k in sampled)]
         )
-        covariance = np.diag(
-            np.hstack(
-                [
-                    [],
-                    *(s**2 for _, s in exact.values()),
-                    np.zeros(sum(self._fit[k]._expression.size for k in sampled)),
-                ]
-            )
-        )
-        block = self._fit.covariance(sampled).to_numpy()
-        covariance[len(mean) - len(block) :, len(mean) - len(block) :] = block
+        variances = np.hstack([[], *(sigma**2 for _, sigma in exact.values())])
+        covariance = np.diag(np.pad(variances, (0, len(mean) - len(variances))))
+        covariance[len(variances) :, len(variances) :] = self._fit.covariance(sampled)
         steps = np.diag(1e-4 * np.sqrt(np.diag(covariance)))
         points = np.vstack([mean, mean + steps, mean - steps])
         shapes = [self._fit.model.parameters[name].shape for name in order]

@@ -31,7 +31,9 @@ def normalise(*given: Any) -> dict[tuple[str, str], float]:
         if not isinstance(mapping, Mapping):
             raise SpecError("correlations must be a dict, such as {('jes_a', 'jes_b'): 0.5}")
         for key, value in mapping.items():
-            names = [getattr(k, "name", k) for k in key] if isinstance(key, tuple) else []
+            names: list[Any] = (
+                [getattr(k, "name", k) for k in key] if isinstance(key, tuple) else []
+            )
             if len(names) != 2 or {type(name) for name in names} != {str} or names[0] == names[1]:
                 raise SpecError(f"a correlation joins two different names, not {key!r}")
             if not isinstance(value, Real) or not -1 <= float(value) <= 1:

@@ -195,7 +195,7 @@ class Expression:
     __or__, __ror__ = _operator("logical_or"), _operator("logical_or", True)
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
 
     sum, mean, prod, cumsum = _method("sum"), _method("mean"), _method("prod"), _method("cumsum")
     max, min, dot, clip = _method("max"), _method("min"), _method("dot"), _method("clip")

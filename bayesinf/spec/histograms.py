@@ -20,7 +20,7 @@ def edges_of(histogram: Any) -> Any:
 
 
 def counts_of(histogram: Any, what: str) -> Any:
-    """The contents, without underflow and overflow, of a histogram that was filled with no weights."""
+    """The contents, less underflow and overflow, of a histogram filled with no weights."""
     values, variances = histogram.values(), histogram.variances()
     is_profile = str(getattr(histogram.kind, "value", histogram.kind)) != "COUNT"
     if is_profile or variances is None or not np.allclose(values, variances, 1e-6, 0):

@@ -99,7 +99,7 @@ class Spectrum(Component):
                     ) from None
                 if not cut.is_proper:
                     raise SpecError(
-                        f"{shape} cannot be normalised from {lower:g} to {upper:g}; narrow the range"
+                        f"{shape} cannot be normalised from {lower:g} to {upper:g}; give a range"
                     )
         return parts
 
@@ -124,6 +124,7 @@ class Spectrum(Component):
         parts = self.parts(lower, upper)
         if not parts:
             return Constant(np.full(x.shape, -np.inf))
+        top: Expression
         if any(shape.may_be_negative for _, shape in parts):
             top, summed = Constant(0.0), self.intensity(x, lower, upper)
         else:

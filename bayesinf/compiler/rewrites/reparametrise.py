@@ -1,4 +1,4 @@
-"""Changes of variable, for parameters that are correlated, on a simplex or between moving bounds."""
+"""Changes of variable: for correlated parameters, simplexes, hierarchies and moving bounds."""
 
 from typing import Any
 

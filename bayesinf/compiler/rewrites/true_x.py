@@ -107,7 +107,7 @@ def _on_line(curve: Curve) -> tuple[Expression, Removed]:
     moments = stack([estimate + zeros, np.sqrt(spread) + zeros])
 
     def draw(values: Values, count: int, rng: np.random.Generator) -> Values:
-        chosen = choose(parts, values, count, rng) if moments.ndim > 2 else None
+        chosen = choose(parts, values, count, rng) if parts is not None and parts.ndim > 1 else None
         drawn = np.empty((count, len(curve.y)))
         for rows, found in in_chunks(moments, values, count):
             if chosen is not None:

@@ -252,11 +252,11 @@ class Sideband(_GammaFamily):
         self._require_positive("scale")
 
     @property
-    def shape(self) -> Expression:  # type: ignore[override]
+    def shape(self) -> Expression:
         return self.counts + 1
 
     @property
-    def rate(self) -> Expression:  # type: ignore[override]
+    def rate(self) -> Expression:
         return 1 / self.scale
 
 

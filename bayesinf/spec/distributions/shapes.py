@@ -218,7 +218,7 @@ class Bernstein(_Integrated):
 
 @component
 class Shape(_Integrated):
-    """Any smooth function of x, normalised numerically in the fitted range or between its bounds."""
+    """Any smooth function of x, normalised numerically between its bounds or in the range."""
 
     formula: Operand
 

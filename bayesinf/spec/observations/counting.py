@@ -148,8 +148,8 @@ class Trials(_Counting):
         return np.sqrt(variance / self.probability if self.stop == "successes" else variance)
 
     def log_density(self, data: Expression) -> Expression:
-        k, n = Constant(self.successes), Constant(self.trials)
-        k, n = (k, data) if self.stop == "successes" else (data, n)
+        k = Constant(self.successes) if self.stop == "successes" else data
+        n = data if self.stop == "successes" else Constant(self.trials)
         p = self.probability
         # Two Poisson counts, given their sum. This keeps its digits for any number of trials.
         binomial = poisson(k, n * p) + poisson(n - k, n * (1 - p)) - poisson(n, n)

@@ -197,7 +197,7 @@ class Curve(Measured):
         return np.sqrt(variance)
 
     def given(self, true_x: Expression) -> tuple[ErrorModel, Expression]:
-        """The error model and the expectation of y, once the true x and the measured x are known."""
+        """The error model and the expectation of y, given the true and the measured x."""
         errors, expected = self.y_errors, self.at(true_x)
         if self.latent is not None and not is_zero(self.xy_correlation):
             rho = self.xy_correlation * self.uncertain

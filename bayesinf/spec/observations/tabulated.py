@@ -34,9 +34,9 @@ class GridLikelihood(Likelihood):
         powers: Any = Constant(np.ones(1))
         outside: Any = Constant(0.0)
         for parameter, axis in zip(parameters, axes, strict=True):
-            i = interval_index(Constant(axis), parameter)
-            step = parameter - apply("lookup", axis, i)
-            cell = cell * (len(axis) - 1) + i
+            interval = interval_index(Constant(axis), parameter)
+            step = parameter - apply("lookup", axis, interval)
+            cell = cell * (len(axis) - 1) + interval
             powers = ravel(powers[:, None] * stack([step**3, step**2, step, 1.0]))
             outside |= (parameter < axis[0]) | (parameter > axis[-1])
         value = total(
