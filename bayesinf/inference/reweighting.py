@@ -110,7 +110,9 @@ def _is_covered(old: Posterior, new: Posterior, changed: Array) -> bool:
                 last = sign * (was[position] - x) < width
                 if sample.weights @ last > _UNSEEN or len(changed) > _MOST_MARCHED:
                     return False
-            if len(changed) <= _MOST_MARCHED:
+            if len(changed) <= _MOST_MARCHED and _gains_beyond(
+                before, after, sample, position, upper
+            ):
                 tail = new.tails.get((position, upper)) or march(
                     new.chart, new.modes[0], position, upper
                 )
@@ -118,3 +120,20 @@ def _is_covered(old: Posterior, new: Posterior, changed: Array) -> bool:
                 if np.exp(tail.log_mass[unseen] + new.modes[0].log_mass - total).sum() > _UNSEEN:
                     return False
     return True
+
+
+def _gains_beyond(
+    before: Target, after: Target, sample: Sample, position: int, upper: bool
+) -> bool:
+    """Whether the new prior favours the region past the last point more than the old one did."""
+    x, sign = sample.x[:, position], 1 if upper else -1
+    was, now = ((target.upper if upper else target.lower)[position] for target in (before, after))
+    if sign * now > sign * was or after.tilt is None:
+        return True
+    last, decades = sign * (sign * x).max(), 10.0 ** np.arange(13)
+    points = np.tile(sample.x[sample.weights.argmax()], (len(decades) + 1, 1))
+    points[1:, position] = (
+        now + (last - now) / decades if np.isfinite(now) else last + sign * np.ptp(x) * decades
+    )
+    ratios = after.tilt(points)[0]
+    return not ratios[1:].max() < ratios[0] + 2

@@ -184,7 +184,7 @@ class Chart:
             with ThreadPoolExecutor(cores()) as pool:
                 for i, _ in enumerate(pool.map(run, starts)):
                     target.progress.update("evaluating the posterior", i * step, len(flat))
-        if target.tilt is not None:
+        if target.tilt is not None and len(x):
             value, slope = target.tilt(x)
             raw, gradient = raw + value, gradient + slope * self.slope(x)
         return Evaluation(x.reshape(u.shape), raw.reshape(u.shape[:-1]), gradient.reshape(u.shape))

@@ -68,11 +68,8 @@ def _curve_refinement(plan: Plan, curve: Curve, refinement: int, values: Draws) 
                 "values have several branches, which cannot be integrated for this many points "
                 "or with a Covariance. Use plain errors with Offsets, or fewer points"
             )
-    elif not true_x.is_line(curve):
-        while (
-            true_x.node_count(curve, refinement)
-            and true_x.grid_error(curve, refinement, values) > TOLERANCE
-        ):
+    else:
+        while true_x.grid_error(curve, refinement, values) > TOLERANCE:
             refinement += 1
     return refinement
 

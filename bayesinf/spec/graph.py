@@ -107,7 +107,7 @@ def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
     step = max(1, _CHUNK // max(1, *(node.size for node in nodes if node.op != "constant"), 1))
     parts = [
         _evaluate(nodes, {k: v[i : i + step] if len(v) > 1 else v for k, v in used.items()})
-        for i in range(0, draws, step)
+        for i in range(0, max(draws, 1), step)
     ]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

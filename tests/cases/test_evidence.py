@@ -24,7 +24,10 @@ def test_split_of_the_odds():
     odds = bi.odds(sideband(), sideband().fix(s=0), prior_odds=0.1, seed=1)
     assert odds.prior_db == pytest.approx(-10)
     assert odds.likelihood_db == pytest.approx(45.40, abs=5e-3)
-    assert_close(odds.occam_db, -7.19, 5e-3)
+    b = np.linspace(3, 7, 400_001)  # The best background with no signal; with one, it is 3.8.
+    null = (stats.poisson.logpmf(17, b) + 40 * np.log(b / 3.8) - (b - 3.8) / 0.095).max()
+    best = DB * (stats.poisson.logpmf(17, 17) - null)
+    assert_close(odds.occam_db, sideband_search(17, 40, 0.095, 50)[1] - best, 1e-4)
     assert odds.db == pytest.approx(odds.prior_db + odds.likelihood_db + odds.occam_db)
     assert_close(odds.probability, 1 / (1 + 10 ** (-2.821)), 1e-5)
 
@@ -177,11 +180,12 @@ def test_priors_are_compared_by_resampling():
     priors = {
         bi.Uniform(0, 100): stats.uniform(0, 100),
         bi.LogUniform(0.1, 50): stats.loguniform(0.1, 50),
+        bi.Uniform(0, 1000): stats.uniform(0, 1000),
         bi.Exponential(10): stats.expon(scale=10),
         bi.Normal(10, 4, lower=0): stats.truncnorm(-2.5, np.inf, 10, 4),
     }
     table = fit.compare_priors("s", list(priors))
-    assert list(table.method) == ["resampled"] * 4
+    assert list(table.method) == ["resampled"] * 5
     for (prior, exact), row in zip(priors.items(), table.itertuples(), strict=True):
         s = np.linspace(exact.support()[0], min(exact.support()[1], 100), 40_001)
         grid, other = (

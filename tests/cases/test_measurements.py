@@ -306,3 +306,18 @@ def test_integral_is_refined_or_refused():
     assert_close(bi.fit(area(0.06), seed=1)["a"].mean, 1 / (0.06 * np.sqrt(2 * np.pi)))
     with pytest.raises(bi.SpecError, match="sharp peak"):
         bi.fit(area(0.015), seed=1)
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_long_line_is_condensed_exactly(spread):
+    rng = np.random.default_rng(0)
+    true_x, (sx, sy) = rng.normal(0, 1, 8000), 0.4 * np.exp(rng.uniform(-spread, spread, (2, 8000)))
+    x, y = rng.normal(true_x, sx), rng.normal(1 + 2 * true_x, sy)
+    fit = bi.fit(line(x, y, y_errors=sy, x_errors=sx, true_x=bi.Normal(0, 1)).fix(a=1), seed=1)
+    assert fit.plan.kernel.program.work < 5 * len(x)
+    slopes = np.linspace(1.85, 2.15, 301)[:, None]
+    given_x = stats.norm(1 + slopes * x / (1 + sx**2), np.hypot(sy, slopes * sx / np.hypot(1, sx)))
+    logs = given_x.logpdf(y) + stats.norm.logpdf(x, 0, np.hypot(1, sx))
+    grid = Grid.of_log(slopes[:, 0], logs.sum(1))
+    assert_close(fit["b"].mean, grid.moments()[0])
+    assert_close(fit.log_integral(), grid.log_integral, 1e-3)

@@ -1,8 +1,6 @@
 """Summing over very many events at the cost of a few thousand.
 
-The range is cut into panels. In each, the log intensity is interpolated through eight Chebyshev
-nodes, so that its sum over the events is a fixed weighted sum over the nodes. A fit checks the
-result against the sum over every event, and makes the panels finer, or gives them up.
+The range is cut into panels, and the log intensity is interpolated through eight nodes in each.
 """
 
 from collections.abc import Mapping
@@ -10,12 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesinf.compiler.rewrites.base import Rewritten
+from bayesinf.compiler.rewrites.condensing import interpolation, weighted_sum
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expression import Constant
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.events import Events
-from bayesinf.spec.shaping import total
 
 _NODES, _PANELS = 8, 64
 
@@ -32,10 +30,9 @@ def condense_events(model: Model, refinement: Mapping[str, int]) -> Rewritten:
         if isinstance(events, Events) and (panels := panel_count(events, refinement.get(name, 0))):
             nodes, weights = _condensed(events, panels)
             logs = events.spectrum.log_intensity(Constant(nodes), *events.range)
-            # A weight may be negative, which would turn an impossible event into a certain one.
-            summed = total(weights * np.maximum(logs, -1e100))
-            possible = np.where(np.min(logs) > -np.inf, 0.0, -np.inf)
-            observations[name] = _Condensed(name, summed + possible + events.common_term())
+            observations[name] = _Condensed(
+                name, weighted_sum(weights, logs) + events.common_term()
+            )
     changed = any(observations[name] is not old for name, old in model.observations.items())
     return model.with_observations(observations.values()) if changed else model, []
 
@@ -55,7 +52,6 @@ def _condensed(events: Events, panels: int) -> tuple[Array, Array]:
     t = (x - np.repeat(middle, ends - starts)) / np.repeat(
         np.where(half > 0, half, 1), ends - starts
     )
-    moments = np.add.reduceat(np.polynomial.chebyshev.chebvander(t, _NODES - 1), starts)
-    places = np.polynomial.chebyshev.chebpts1(_NODES)
-    weights = moments @ np.linalg.inv(np.polynomial.chebyshev.chebvander(places, _NODES - 1))
+    places, basis = interpolation(t, _NODES)
+    weights = np.add.reduceat(basis, starts)
     return (middle[:, None] + half[:, None] * places).ravel(), weights.ravel()

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesinf.compiler.linear import slope_in
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values, choose, in_chunks
+from bayesinf.compiler.rewrites.condensing import on_tensor_grid, weighted_sum
+from bayesinf.errors import SpecError
 from bayesinf.spec import densities
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import is_plain_normal
@@ -38,12 +40,16 @@ def integrate_true_x(model: Model, refinement: Mapping[str, int]) -> Rewritten:
         if not isinstance(curve, Curve) or not _is_private(model, curve):
             continue
         if is_line(curve):
-            density, step = _on_line(curve)
+            density, step = on_line(curve)
+            condensed = condensed_line(curve, refinement.get(name, 0))
+            density = density if condensed is None else condensed
         elif (nodes := node_count(curve, refinement.get(name, 0))) is not None:
             density, step = on_grid(curve, nodes, refinement.get(name, 0))
         else:
             continue
-        observations[name] = Likelihood(name, density, labels=curve.labels)
+        observations[name] = Likelihood(
+            name, density, labels=curve.labels if density.shape else None
+        )
         removed.append(step)
     return model.with_observations(observations.values()) if removed else model, removed
 
@@ -69,7 +75,34 @@ def is_line(curve: Curve) -> bool:
     )
 
 
-def _on_line(curve: Curve) -> tuple[Expression, Removed]:
+def condensed_line(curve: Curve, refinement: int) -> Expression | None:
+    """The total log likelihood of a long line from a few nodes, or None if that gains nothing.
+
+    Each point's term is quadratic in its x and y, and smooth in its errors.
+    """
+    errors, prior = (
+        (curve.x_errors, curve.y_errors.sigmas, curve.xy_correlation),
+        curve.latent.prior,
+    )
+    if not all(isinstance(error, Constant) for error in errors) or not curve.uncertain.all():
+        return None
+    if isinstance(prior, NormalMixture) or prior.value_shape or curve.scatter.shape:
+        return None
+    x_sigma, y_sigma, rho = (np.broadcast_to(error.value, curve.y.shape) for error in errors)
+    counts = [3, 3, *(7 + 3 * refinement if np.ptp(error.value) else 1 for error in errors)]
+    if 4 * np.prod(counts) > len(curve.y) or len(curve.y) < 1000 or refinement > 8:
+        return None
+    columns = [curve.x, curve.y, np.log(x_sigma), np.log(y_sigma), rho]
+    (x, y, x_sigma, y_sigma, rho), weights = on_tensor_grid(columns, counts)
+    nodes = {"x": x, "y": y, "x_errors": np.exp(x_sigma), "y_errors": np.exp(y_sigma)}
+    try:
+        few = curve.with_data(nodes | {"xy_correlation": rho, "labels": None})
+    except SpecError:  # f holds numbers for each point.
+        return None
+    return weighted_sum(weights, on_line(few)[0])
+
+
+def on_line(curve: Curve) -> tuple[Expression, Removed]:
     """The residual y - f(x) does not depend on the true x, and leaves a normal estimate of it."""
     slope: Any = slope_in(curve.function, X)
     x_sigma, y_sigma, rho = curve.x_errors, curve.y_errors.sigmas, curve.xy_correlation
@@ -180,9 +213,15 @@ def on_grid(curve: Curve, nodes: int, refinement: int) -> tuple[Expression, Remo
 
 
 def grid_error(curve: Curve, refinement: int, values: Values) -> float:
-    """How far a finer and wider grid would move the log likelihood, at some draws."""
-    nodes: Any = node_count(curve, refinement)
-    coarse, fine = (on_grid(curve, nodes * k, refinement + k - 1)[0].sum() for k in (1, 3))
+    """How far the log likelihood is off at some draws, by the full sum or a finer, wider grid."""
+    if is_line(curve):
+        if (coarse := condensed_line(curve, refinement)) is None:
+            return 0.0
+        fine = on_line(curve)[0].sum()
+    elif (nodes := node_count(curve, refinement)) is None:
+        return 0.0
+    else:
+        coarse, fine = (on_grid(curve, nodes * k, refinement + k - 1)[0].sum() for k in (1, 3))
     difference: Array = evaluate(coarse, values) - evaluate(fine, values)
     return float(np.nan_to_num(np.abs(difference), nan=np.inf).mean())
 

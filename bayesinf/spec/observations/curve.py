@@ -18,7 +18,7 @@ from bayesinf.spec.graph import evaluate_at, is_pointwise, is_zero, names, subst
 from bayesinf.spec.observations.measurements import Measured
 from bayesinf.spec.parameter import Parameter, parameters_of
 from bayesinf.spec.quadrature import trace
-from bayesinf.spec.shaping import concatenate, gather
+from bayesinf.spec.shaping import broadcast_to, concatenate, gather, ravel
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS, UNIT_NORMAL
 from bayesinf.spec.tracing import where
 
@@ -174,8 +174,9 @@ class Curve(Measured):
 
         (free,) = transform([self.function], rule)
         if self.x.ndim == 1 and is_pointwise(free, X):
-            if not substitute(free, {X: placeholder(X, ())}).shape:
-                return substitute(free, {X: x}) + np.zeros(x.shape)
+            if substitute(free, {X: placeholder(X, (1,))}).size == 1:
+                values = broadcast_to(substitute(free, {X: ravel(x)}), x.size)
+                return values if x.ndim == 1 else values.reshape(x.shape)
         elif self.x.ndim > 1 and x.shape == self.x.shape:
             return substitute(free, {X: x})
         raise SpecError(
