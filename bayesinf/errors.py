@@ -11,6 +11,10 @@ class SpecError(BayesinfError, ValueError):
     """The model, its data or a request makes no sense as written."""
 
 
+class ImpossibleData(SpecError):
+    """The model gives the data zero probability."""
+
+
 class ImproperError(BayesinfError):
     """An integral diverges: the posterior, an evidence or a moment does not exist."""
 
@@ -25,3 +29,6 @@ class ConvergenceError(BayesinfError):
     def __init__(self, message: str, fit: Any = None) -> None:
         super().__init__(message)
         self.fit = fit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args

@@ -114,7 +114,8 @@ def converge(
         smooth = found.divergences <= 0.0005 * (last_level or steps > 150) * found.draws
         run = Run(chains, shape, found, beyond, smooth and found.mixed(ess))
         work += steps * CHAINS * (tune + draws) * target.work
-        if run.converged or work > _MOST_WORK or (last_level and not smooth):
+        hopeless = found.draws > 20_000 and found.ess < found.draws / 2000
+        if run.converged or hopeless or work > _MOST_WORK or (last_level and not smooth):
             break
         if smooth and found.r_hat < 1.1:
             kept, have = chains, found.draws // CHAINS

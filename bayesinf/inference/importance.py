@@ -19,6 +19,7 @@ LIMIT_ERROR, EVIDENCE_ERROR = 0.004, 0.008 * np.log(10) / 10
 # The scale of a Student-t with four degrees of freedom that suits a unit normal.
 _SCALE = 0.9
 _MOST_POINTS = 1 << 21
+_MANY_MODES = 12
 # No point may carry more than this share of the total weight.
 _HEAVIEST = 0.005
 
@@ -140,9 +141,14 @@ def weighted_sample(
     most = target.affordable(2e10, 65_536, _MOST_POINTS) if insist else 4 * count
     most = max(most, min(8 * int(ess), 2 * _MOST_POINTS))
     best: tuple[_Sequence, Weighted] | None = None
-    mixture = bulk
+    trial: Weighted | None = None
+    mixture, rugged = bulk, len(bulk) > _MANY_MODES
+    if rugged:
+        count, outskirts = min(4 * count, most), [*outskirts, (0.3, _spanning(bulk))]
     for components in (0, 4, 8, 16, 32) if insist else (0, 4):
-        if best is not None:
+        if trial is not None and rugged:
+            mixture = _patched(mixture, trial)
+        elif best is not None:
             mixture = _refitted(mixture, best[1], witnesses[0], max(components, len(bulk)), rng)
         sequence = _Sequence(chart, [*mixture, *outskirts], count * (1 + (components >= 16)), rng)
         trial = sequence.grow(*witnesses)
@@ -157,6 +163,33 @@ def weighted_sample(
             break
         found = sequence.grow(*witnesses)
     return found
+
+
+def _spanning(mixture: Mixture) -> Gaussian:
+    """One wide component over all the modes, for the small ones and the plateau between them."""
+    means = np.array([shape.mean for _, shape in mixture])
+    widths = np.median([shape.sigma for _, shape in mixture], axis=0)
+    return Gaussian(means.mean(0), np.diag(1.2 * np.hypot(means.std(0), widths)))
+
+
+def _patched(mixture: Mixture, found: Weighted) -> Mixture:
+    """The mixture with its shares set by the weights, and new components at the heaviest points."""
+    weights, shapes = found.sample.weights, [shape for _, shape in mixture]
+    chosen = found.u[
+        np.searchsorted(np.cumsum(weights), (np.arange(8000) + 0.5) / 8000).clip(
+            max=len(weights) - 1
+        )
+    ]
+    heavy = found.u[np.argsort(-weights)[: min(200, (weights > 8 * weights @ weights).sum())]]
+    models = np.argmax([log_component(shape, heavy) for shape in shapes], axis=0)
+    added: list[Gaussian] = []
+    for point, i in zip(heavy, models, strict=True):
+        if len(added) < 64 and all(np.linalg.norm(shape.whiten(point)) > 2 for shape in added):
+            added.append(Gaussian(point, 1.2 * shapes[i].root))
+    shapes += added
+    owners = np.argmax([log_component(shape, chosen) for shape in shapes], axis=0)
+    shares = np.bincount(owners, minlength=len(shapes)) / len(chosen) + 0.2 / len(shapes)
+    return list(zip((shares / shares.sum()).tolist(), shapes, strict=True))
 
 
 def _cost(found: Weighted, size: int) -> float:

@@ -79,7 +79,10 @@ def _curvature(chart: Chart, u: Array, basis: Array) -> Gaussian | None:
     free = replace(chart.target, lower=np.full(size, -np.inf), upper=np.full(size, np.inf))
     ahead, behind = Chart(free, x).evaluate(1e-3 * np.stack([basis.T, -basis.T])).gradient
     curvature = (behind - ahead) @ basis / 2e-3
-    if not np.isfinite(curvature).all():
+    if (
+        not np.isfinite(curvature).all()
+        or np.abs(chart.evaluate(u).gradient / chart.slope(x) @ basis).max() > 0.02
+    ):
         return None
     values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
     return Gaussian(x, basis @ (axes / np.sqrt(values))) if values[0] > 1e-3 else None

@@ -73,8 +73,11 @@ class Smoothed:
     def error(self) -> Array:
         return batch_error(self.deviations)
 
-    def with_tails(self) -> tuple[Array, Array]:
-        """Points and log densities, with each tail carried on as it falls, up to its bound."""
+    def with_tails(self) -> tuple[Array, Array, Array]:
+        """Points and log densities, with each tail carried on as it falls, up to its bound.
+
+        The third array is 1 at the points that no narrow bin vouches for.
+        """
         x, logs = self.centres, self.log_density
         for inward, bound in zip((1, -1), self.support, strict=True):
             near, heights = self.centres[::inward][:8], self.log_density[::inward][:8]
@@ -86,7 +89,18 @@ class Smoothed:
                 np.append(logs, heights[0] - rise * steps),
             )
         x, first = np.unique(x, return_index=True)
-        return x, logs[first]
+        steep = np.abs(np.gradient(self.log_density)) > 0.5
+        known = np.interp(x, self.centres, ~steep & (self.error < 0.3))
+        beyond = (x < self.ranked.values[0]) | (x > self.ranked.values[-1])
+        return (
+            x,
+            logs[first],
+            np.where(
+                beyond | (np.abs(logs[first] - np.interp(x, self.centres, self.log_density)) > 0.5),
+                1,
+                1 - known,
+            ),
+        )
 
     def _peak(self) -> int:
         return int(np.argmax(self.log_density - 2 * self.error))

@@ -9,6 +9,7 @@ import xarray as xr
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.graph import evaluate
+from bayesinf.spec.observations.curve import Curve
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
@@ -55,7 +56,14 @@ def to_arviz(fit: Fit) -> xr.DataTree:
         key, data, labels = variable_name(name), np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
         if 0 < count * data.size <= MOST_NUMBERS:
-            pointwise = evaluate(np.atleast_1d(observation.pointwise), values)
+            # A point that is left out takes its true x with it, so that must be integrated out.
+            integrated = fit.plan.model.observations.get(name, observation).pointwise
+            term = (
+                integrated
+                if integrated.shape == data.shape and isinstance(observation, Curve)
+                else observation.pointwise
+            )
+            pointwise = evaluate(np.atleast_1d(term), values)
             own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
             groups["log_likelihood"][key] = variable(own, pointwise, labels)
     about = {"inference_library": "bayesinf", "sample_dims": ["chain", "draw"]}

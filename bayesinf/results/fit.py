@@ -83,6 +83,21 @@ class Fit:
     changed: tuple[str, ...] = ()
     _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
 
+    def __post_init__(self) -> None:
+        refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Machine code cannot be pickled, but the seed gives the same fit again.
+        if self.origin is None:
+            return fit, (self.model, self.seed, self.requested_ess or None)
+        return Fit.with_priors, (
+            self.origin,
+            {k: self.model.parameters[k].prior for k in self.changed},
+        )
+
+    def __deepcopy__(self, memo: Any) -> Fit:
+        return self
+
     @cached_property
     def sample_values(self) -> Draws:
         """Every parameter at each weighted point."""

@@ -20,7 +20,7 @@ def _denominator(node: Expression) -> Expression | None:
     if node.op == "tan":
         return np.cos(node.children[0])
     if node.op == "power" and isinstance(exponent := node.children[1], Constant):
-        return node.children[0] if (exponent.value <= -1).all() else None
+        return node.children[0] if (exponent.value < 0).all() else None
     return None
 
 
@@ -52,21 +52,26 @@ def missing_moments(
             for power, element in np.ndindex(missing.shape):
                 integrand = (power + 1) * log_distance[:, element]
                 missing[power, element] |= tail.diverges(integrand, bulk[power][element])
-        for node in walk(expression):
-            if (denominator := _denominator(node)) is not None:
-                missing |= _meets_pole(denominator, draws, weights, values - centre)
+        denominators = [
+            found for node in walk(expression) if (found := _denominator(node)) is not None
+        ]
+        for node in walk(*denominators):
+            if node.op != "constant" and node.size <= values.shape[1]:
+                order = _pole_order(node, draws, weights, values - centre)
+                missing |= np.outer([1, 2], order) > 0.85
     missing[1] |= missing[0]
     return missing
 
 
-def _meets_pole(denominator: Expression, draws: Draws, weights: Array, residuals: Array) -> Array:
-    """Whether each element blows up where a denominator changes sign within the posterior."""
-    found = np.zeros(residuals.shape[1], bool)
-    below = evaluate(denominator, draws)
-    if len(below) > 1:
-        typical = np.median(np.abs(residuals), axis=0)
-        for column in below.reshape(len(below), -1).T:
-            if 1e-5 < weights @ (column < 0) < 1 - 1e-5:
-                nearest = np.argsort(np.abs(column))[:3]
-                found |= np.abs(residuals[nearest]).min(0) > 30 * typical
-    return found
+def _pole_order(node: Expression, draws: Draws, weights: Array, residuals: Array) -> Array:
+    """How fast each element grows where a part of a denominator passes through 0: as 1/x**order."""
+    order, inner = np.zeros(residuals.shape[1]), evaluate(node, draws)
+    for column in inner.reshape(len(inner), -1).T if len(inner) > 1 else ():
+        if 1e-5 < weights @ (column < 0) < 1 - 1e-5:
+            nearest = np.argsort(np.abs(column))[:200]
+            distances = np.log(np.abs(column[nearest]) + 1e-300)
+            sizes = np.log(np.abs(residuals[nearest]) + 1e-300)
+            distances, typical = distances - distances.mean(), np.median(np.abs(residuals), axis=0)
+            slopes = -distances @ sizes / (distances @ distances)
+            order = np.fmax(order, np.where(sizes[:3].min(0) > np.log(10 * typical), slopes, 0))
+    return order

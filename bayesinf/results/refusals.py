@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesinf.compiler.plan import Plan
-from bayesinf.errors import ImproperError, SpecError
+from bayesinf.compiler.plan import Draws, Plan
+from bayesinf.errors import ImpossibleData, ImproperError, SpecError
 from bayesinf.inference.convergence import R_HAT
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.tails import Tail
 from bayesinf.spec.arrays import Array, locate
+from bayesinf.spec.distributions.tabulated import Tabulated
 from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.model import Model
 from bayesinf.spec.printing import numbers
 
 
@@ -72,7 +74,7 @@ def nowhere(plan: Plan, point: Array) -> SpecError:
     if fault.undefined:
         return _undefined(fault)
     at = f" At {fault.values}" if fault.values else " Here"
-    return SpecError(
+    return ImpossibleData(
         f"the data are impossible at every point tried within the priors.{at}, {fault.where} "
         f"has zero likelihood, as when {fault.why}"
     )
@@ -102,10 +104,25 @@ def unconverged(plan: Plan, posterior: Posterior) -> str:
             plan.layout.owner(found.worst)[1] if found.worst < plan.layout.size else "a parameter"
         )
         problem = (
-            f"{name} has R-hat {found.r_hat:.3f} (at most {R_HAT} is needed) and "
+            f"{name} has R-hat {found.r_hat:.4g} (at most {R_HAT} is needed) and "
             f"{found.ess:.0f} effective draws out of {found.draws}"
         )
     return (
         f"NUTS did not converge: {problem}. Look for parameters that the data cannot tell apart, "
         "and for jumps in the likelihood; this error's .fit holds the unfinished draws"
     )
+
+
+def require_known_priors(model: Model, values: Draws, weights: Array) -> None:
+    """Refuse a posterior that rests on a part of an earlier one which its sample hardly reached."""
+    for name, parameter in model.parameters.items():
+        prior = parameter.prior
+        if isinstance(prior, Tabulated) and prior.guessed is not None:
+            share = np.max(
+                weights @ np.interp(values[name], prior.x, prior.guessed).reshape(len(weights), -1)
+            )
+            if share > 0.01:
+                raise SpecError(
+                    f"{100 * share:.0f} % of the posterior of {name!r} lies where the earlier fit "
+                    "behind its prior had too few draws to give a density; fit the data together"
+                )

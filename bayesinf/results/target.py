@@ -4,6 +4,7 @@ import numpy as np
 
 from bayesinf.compiler.merging import joined_priors
 from bayesinf.compiler.plan import Plan
+from bayesinf.errors import SpecError
 from bayesinf.inference.target import Target
 from bayesinf.report.progress import Progress
 from bayesinf.spec.arrays import Array
@@ -32,6 +33,10 @@ def target_of(
             power[index] = exponent.value
         elif prior.is_proper and prior.is_numeric:
             table[:, index] = prior.quantile(np.multiply.outer(_LEVELS, np.ones(index.shape)))
+    centres, widths = np.abs(table[len(table) // 2]), table[-1] - table[0]
+    if (extreme := (centres > 1e65) | (centres + widths < 1e-65)).any():
+        name = plan.layout.owner(int(extreme.argmax()))[1]
+        raise SpecError(f"the prior of {name} lies beyond 1e-65 to 1e65; give it other units")
     heavy &= np.isinf([lower, upper])
 
     def quantile(uniform: Array) -> Array:

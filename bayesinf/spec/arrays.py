@@ -33,7 +33,12 @@ def as_array(values: Any, what: str = "a value") -> Array:
 
 
 def require(
-    valid: Any, values: Any, what: str, rule: str, labels: Sequence[str] | None = None
+    valid: Any,
+    values: Any,
+    what: str,
+    rule: str,
+    labels: Sequence[str] | None = None,
+    error: type[SpecError] = SpecError,
 ) -> None:
     """Raise a SpecError that names the first entry of `values` that is not `valid`."""
     if np.all(valid):
@@ -42,7 +47,7 @@ def require(
     first = int(np.argmin(valid))
     value = values.flat[first]
     shown = "missing (NaN)" if np.isnan(value) else f"{value:.10g}"
-    raise SpecError(f"{what}{locate(first, valid.shape, labels)} is {shown}, but {rule}")
+    raise error(f"{what}{locate(first, valid.shape, labels)} is {shown}, but {rule}")
 
 
 def locate(flat_index: int, shape: Shape, labels: Sequence[str] | None = None) -> str:

@@ -13,9 +13,10 @@ from bayesinf.spec import correlations as correlating
 from bayesinf.spec.arrays import check_name, require
 from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.expression import Constant, Expression, as_expression
-from bayesinf.spec.graph import Rule, drop_zeros, replacing, transform, walk
+from bayesinf.spec.graph import Rule, drop_zeros, is_zero, replacing, substitute, transform, walk
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter, parameters_of
@@ -147,6 +148,17 @@ class Model:
             priors = {k: v for k, v in outcome.items() if isinstance(v, Distribution)}
             fixed |= {k: Constant(v) for k, v in outcome.items() if k not in priors}
             model = self.with_observations(self.observations.values(), pairs).with_priors(priors)
+        collapsed = {}
+        for name, parameter in model.parameters.items():
+            prior: Any = parameter.prior
+            is_hierarchical = isinstance(prior, Normal) and not prior.is_numeric
+            if is_hierarchical and name not in fixed and is_zero(substitute(prior.sigma, fixed)):
+                collapsed[name] = prior.mean  # A spread of 0 leaves only the mean.
+        if collapsed:
+            left = model.fix(collapsed)
+            return left.fix(
+                {name: value for name, value in fixed.items() if name in left.parameters}
+            )
         replace = replacing(fixed)
         untouched = {node.digest for node in model.nodes}
         model = model.transformed(

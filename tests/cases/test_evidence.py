@@ -13,6 +13,7 @@ from oracles import (
     linear_gaussian,
     rms_pull,
     sideband_likelihood,
+    sideband_search,
 )
 from scipy import integrate, special, stats
 from specs import counting, measured, shipped, sideband
@@ -366,3 +367,54 @@ def test_discrete_parameters_alone_and_inside_a_prior():
         assert_close(fit.evidence().log, np.log(joint.sum()))
         assert_close(fit["k"].probabilities[4], joint[2].sum() / joint.sum())
         assert_close(fit[k * j].mean, joint[:, 1] @ [1, 2, 4] / joint.sum())
+
+
+@pytest.mark.parametrize("second", [1.9, 1.7])
+def test_posterior_with_two_modes_as_a_prior(second):
+    first = bi.fit(measured(bi.Parameter("x", bi.Normal(1, 3)) ** 2, 4, 0.1), seed=1)
+    fit = bi.fit(measured(bi.Parameter("x", first["x"].as_prior()), second, 0.05), seed=1)
+    x = np.linspace(1.5, 2.5, 4001)
+    grid = Grid(
+        x, stats.norm.pdf(x, 1, 3) * stats.norm.pdf(4, x**2, 0.1) * stats.norm.pdf(second, x, 0.05)
+    )
+    assert_close(fit["x"].mean, grid.moments()[0], 2e-4)
+
+
+def test_prior_from_draws_is_not_trusted_beyond_them():
+    p = bi.Parameter("p", bi.Flat(), 2)
+    total = bi.Parameter("total", bi.fit(measured(p, [1, 2], 1), seed=1)[p.sum()].as_prior())
+    assert_close(bi.fit(measured(total, 4, 2**0.5), seed=1)["total"].mean, 3.5, 0.01)
+    with pytest.raises(bi.SpecError, match="fit the data together"):
+        bi.fit(measured(total, 15, 2**0.5), seed=1)
+
+
+@pytest.mark.parametrize(("n", "background", "start"), [(3, 0, 0), (1, 0, 0), (0, 3, -10)])
+def test_published_likelihood_with_zeros_on_a_coarse_grid(n, background, start):
+    first = bi.fit(counting(n, background, bi.Uniform(start, 30)), seed=1)
+    s = bi.fit(bi.Model(first.likelihood({"s": np.linspace(start, 30, 11)})), seed=1)["s"]
+    assert_close(s.quantile([0.05, 0.95]), stats.gamma(n + 1).ppf([0.05, 0.95]) - background, 3e-3)
+
+
+def test_hierarchy_with_no_spread():
+    y = np.array([1, -1, 0.5])
+    model = measured(
+        bi.Parameter("each", bi.Normal(0, bi.Parameter("spread", bi.Uniform(0, 5))), 3), y, 1
+    )
+    assert bi.log_density(model.fix(spread=0), {}) == pytest.approx(stats.norm.logpdf(y).sum())
+    exact = stats.norm.pdf(y, 0, np.hypot(1, [[0], [1]])).prod(1)
+    assert_close(bi.fit(model, seed=1)["spread"].likelihood([0, 1]), exact)
+
+
+def test_priors_that_pile_up_at_a_bound():
+    fit = bi.fit(bi.Model(bi.Trials("t", 5, 5, bi.Parameter("p", bi.Beta(0.05, 0.05)))), seed=1)
+    assert_close(fit.evidence().log, stats.betabinom.logpmf(5, 5, 0.05, 0.05))
+    r = np.arange(4)
+    exact = stats.nbinom.pmf(r, 0.001, 0.001 / 1.001) @ stats.poisson.pmf(3 - r, 2)
+    assert_close(
+        bi.fit(counting(3, 2, bi.Gamma(0.001, 0.001)), seed=1).evidence().log, np.log(exact)
+    )
+
+
+def test_no_gaussian_approximation_at_a_wall():
+    with pytest.raises(bi.SpecError, match="wall"):
+        _ = bi.fit(counting(0, 3, bi.Uniform(-10, 10)), seed=1).laplace().covariance

@@ -141,7 +141,8 @@ def test_missing_moments_raise_and_summaries_show_quantiles():
     y = bi.Parameter("y", bi.Normal(1, 1))
     fit = bi.fit(bi.Model(bi.Likelihood("none", 0 * x * y)), seed=1)
     assert_close(fit["x"].upper_limit(), stats.cauchy.ppf(0.95))
-    for quantity in x, 1 / y:
+    assert fit[1 / (y**2 + 0.1)].std > 0
+    for quantity in x, 1 / y, 1 / y**2, 1 / abs(y):
         with pytest.raises(bi.ImproperError, match="no mean"):
             _ = fit[quantity].mean
     assert_close(fit[np.arctan(x)].std, np.pi / np.sqrt(12))
@@ -219,3 +220,14 @@ def test_ctrl_c_raises(search):
     with pytest.raises(KeyboardInterrupt):
         bi.fit(sideband(), seed=1, ess=1_000_000)
     assert bi.fit(sideband(), seed=1)["s"].median == search["s"].median
+
+
+def test_a_fit_survives_pickling(search):
+    other = search.with_priors(s=bi.Exponential(10))
+    assert pickle.loads(pickle.dumps(other))["s"].median == other["s"].median
+
+
+def test_sizes_beyond_floating_point_are_refused():
+    for size in 1e160, 1e-200:
+        with pytest.raises(bi.SpecError, match="other units"):
+            bi.propagate(bi.Parameter("x", bi.Normal(size, size / 10)))

@@ -7,7 +7,7 @@ import numpy as np
 from bayesinf.compiler.rewrites.base import Rewritten, derived, fresh_name
 from bayesinf.spec.correlations import is_plain_normal
 from bayesinf.spec.distributions.base import Distribution, is_open
-from bayesinf.spec.distributions.continuous import Gamma
+from bayesinf.spec.distributions.continuous import Beta, Gamma
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.distributions.vectors import Dirichlet
 from bayesinf.spec.expression import Constant, Expression
@@ -17,6 +17,7 @@ from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import UNIT_NORMAL
+from bayesinf.spec.tracing import UFUNCS, gammaln
 
 
 def decorrelate(model: Model) -> Rewritten:
@@ -56,6 +57,19 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
         if isinstance(prior, Dirichlet):
             parts = new("unnormalised", Gamma(prior.concentrations, 1))
             value = parts / total(parts, -1, keepdims=True)
+        elif _is_piled_up(prior):
+            is_beta = isinstance(prior, Beta)
+            ends = [np.log(end) - (np.log1p(-end) if is_beta else 0) for end in (lower, upper)]
+            t = new("logit" if is_beta else "log", Flat(*ends))
+            if is_beta:
+                logs = -np.logaddexp(0, -t), -np.logaddexp(0, t)
+                value, density = np.exp(logs[0]), prior.a * logs[0] + prior.b * logs[1]
+                density -= UFUNCS["betaln"](prior.a, prior.b)
+            else:
+                value = np.exp(t)
+                density = prior.shape * (t + np.log(prior.rate)) - prior.rate * value
+                density -= gammaln(prior.shape)
+            keep(density - prior.log_normaliser())
         elif node.name in funnels:
             value = prior.mean + prior.sigma * new("pull", UNIT_NORMAL)
             if not is_never_negative(prior.sigma):
@@ -72,7 +86,8 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
         formulas[node.name] = value
         return value
 
-    if all(p.prior.is_numeric and not p.prior.event_ndim for p in model.parameters.values()):
+    priors = [parameter.prior for parameter in model.parameters.values()]
+    if all(p.is_numeric and not p.event_ndim and not _is_piled_up(p) for p in priors):
         return model, []
     model = model.transformed(rule)
     model = model.with_observations([*model.observations.values(), *extra])
@@ -89,3 +104,16 @@ def hierarchical(model: Model) -> list[str]:
         and not isinstance(p.prior.arguments["sigma"], Constant)
         and name not in own
     ]
+
+
+def _is_piled_up(prior: Distribution) -> bool:
+    """Whether some of its mass lies closer to a bound than floating point can tell."""
+    if not isinstance(prior, Beta | Gamma) or not prior.is_numeric:
+        return False
+    lower, upper = (np.asarray(end) for end in prior.support)
+    at_zero = (lower == 0).all() and (
+        prior.a if isinstance(prior, Beta) else prior.shape
+    ).value.min() < 0.05
+    return bool(
+        at_zero or (isinstance(prior, Beta) and (upper == 1).all() and prior.b.value.min() < 0.5)
+    )

@@ -202,7 +202,7 @@ class Truncated(Bounded):
             log_difference(self._log_tail(upper, False), self._log_tail(lower, False)),
         )
 
-    def _normaliser(self) -> Expression:
+    def log_normaliser(self) -> Expression:
         mass = self._log_mass(*self.support)
         if isinstance(mass, Constant) and not np.isfinite(mass.value).all():
             raise SpecError(f"{self} has no probability between its bounds; widen them")
@@ -210,15 +210,15 @@ class Truncated(Bounded):
 
     def log_density(self, x: Expression) -> Expression:
         lower, upper = self.support
-        density = self._log_density(x) - self._normaliser()
+        density = self._log_density(x) - self.log_normaliser()
         return density if is_open(lower) or is_open(upper) else wall(upper <= lower, density)
 
     def log_probability(self, lower: Expression, upper: Expression) -> Expression:
-        return self._log_mass(lower, upper) - self._normaliser()
+        return self._log_mass(lower, upper) - self.log_normaliser()
 
     def quantile(self, probability: Array) -> Array:
         lower, upper = self.support
-        mass = np.asarray(self._normaliser())
+        mass = np.asarray(self.log_normaliser())
         with np.errstate(all="ignore"):
             below = np.logaddexp(
                 np.asarray(self._log_tail(lower, False)), mass + np.log(probability)

@@ -163,7 +163,7 @@ class _Integrated(_Uninverted):
         return self._common_shape(lower=self.lower.shape, upper=self.upper.shape)
 
     def signed_density(self, x: Expression) -> Expression:
-        return self._function(x) * np.exp(-self._normaliser())
+        return self._function(x) * np.exp(-self.log_normaliser())
 
     def _log_density(self, x: Expression) -> Expression:
         value = self._function(x)

@@ -1,5 +1,6 @@
 """Distributions that are given as a table."""
 
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -110,6 +111,8 @@ class Tabulated(Piecewise):
 
     x: Any
     density: Any
+    #: From `as_prior`: 1 at the points whose density is an extrapolation.
+    guessed: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         self._set(

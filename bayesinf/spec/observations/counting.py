@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array
+from bayesinf.errors import ImpossibleData, SpecError
+from bayesinf.spec.arrays import Array, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expression import Constant, Expression, Operand
@@ -25,9 +25,11 @@ class _Counting(Observation):
     def _require_possible(self, counts: Array, name: str, expected: Expression) -> None:
         self._require(self.data_field, counts, counts >= 0, _NOT_NEGATIVE)
         known = known_entries(expected)
-        self._require(name, known, ~(known < 0) & ~np.isinf(known), "it must be finite and >= 0")
+        valid, rule = ~(known < 0) & ~np.isinf(known), "it must be finite and >= 0"
+        require(valid, known, self._what(name), rule, self.labels, ImpossibleData)
         rule = f"{name} can only be 0 there. Add a background, or leave the bin out"
-        self._require(self.data_field, counts, (counts == 0) | (known != 0), rule)
+        valid = (counts == 0) | (known != 0)
+        require(valid, counts, self._what(self.data_field), rule, self.labels, ImpossibleData)
 
     def _draw_at(self, expression: Expression, point: Mapping[str, Any], most: float) -> Array:
         value = np.broadcast_to(evaluate_at(expression, point), self.data.shape or (1,))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array
+from bayesinf.errors import ImpossibleData, SpecError
+from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.expression import Constant, Expression, as_expression
@@ -69,7 +69,9 @@ class Events(Observation):
             lower, upper = (float(e) if isinstance(e, Constant) else np.nan for e in shape.support)
             reached |= ~((self.values < lower) | (self.values > upper))
         rule = "no shape reaches it. Cut it with range=, or add a background"
-        self._require("values", self.values, reached | ~self._inside, rule)
+        require(
+            reached | ~self._inside, self.values, self._what("values"), rule, error=ImpossibleData
+        )
 
     @property
     def _inside(self) -> Array:

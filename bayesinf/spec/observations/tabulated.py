@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
+from bayesinf.spec.densities import wall
 from bayesinf.spec.expression import Constant, Expression, apply
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.shaping import ravel, stack, total
@@ -24,9 +25,15 @@ class GridLikelihood(Likelihood):
         cls, name: str, parameters: Sequence[Expression], axes: Sequence[Array], logs: Array
     ) -> "GridLikelihood":
         from scipy.interpolate import CubicSpline
+        from scipy.ndimage import distance_transform_edt, maximum_filter
 
-        top, has_zeros = logs.max(), bool(np.isinf(logs).any())
-        table = np.exp(logs - top) if has_zeros else logs - top
+        # A cell that has a zero at a corner is a wall. The splines run on, level, behind it.
+        top, zeros = logs.max(), np.isinf(logs)
+        table = (
+            logs[tuple(distance_transform_edt(zeros, return_distances=False, return_indices=True))]
+            - top
+        )
+        walled = maximum_filter(zeros, 2)[(slice(1, None),) * len(axes)]
         for i, axis in enumerate(axes):
             # Each pass turns one axis into its intervals, and adds a last axis of four powers.
             table = np.moveaxis(CubicSpline(axis, table, axis=i).c, (0, 1), (-1, i))
@@ -42,7 +49,7 @@ class GridLikelihood(Likelihood):
         value = total(
             powers * apply("lookup", table.ravel(), cell * powers.size + np.arange(powers.size))
         )
-        value = np.log(np.maximum(value, 0.0)) if has_zeros else value
+        value = wall(apply("lookup", walled.ravel(), cell), value) if walled.any() else value
         return cls(name, value + top + np.log(where(outside, -1.0, 1.0)))
 
     def __str__(self) -> str:
