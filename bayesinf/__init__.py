@@ -36,6 +36,7 @@ from bayesinf.spec.systematics import Normalisation, Offset
 from bayesinf.spec.templates import Template
 
 if TYPE_CHECKING:
+    from bayesinf import frequentist
     from bayesinf.compiler.density import log_density
     from bayesinf.compiler.pymc_model import to_pymc
     from bayesinf.readers.hepdata import read_hepdata
@@ -45,6 +46,8 @@ if TYPE_CHECKING:
     from bayesinf.results.marginal import Marginal
     from bayesinf.results.odds import Odds, odds
     from bayesinf.results.propagation import propagate
+    from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
+    from bayesinf.studies.toys import asimov, simulate
 
 __version__ = "0.1.0"
 
@@ -58,6 +61,8 @@ _LAZY = {
     "results.propagation": ["propagate"],
     "results.fit": ["Fit", "fit"],
     "results.marginal": ["Marginal"],
+    "studies.ensembles": ["bootstrap", "coverage", "ensemble", "expected_limits", "scan"],
+    "studies.toys": ["asimov", "simulate"],
     "results.odds": ["Odds", "odds"],
 }
 
@@ -110,9 +115,15 @@ __all__ = [
     "Trials",
     "Uniform",
     "Voigt",
+    "asimov",
     "average",
+    "bootstrap",
     "compare",
+    "coverage",
+    "ensemble",
+    "expected_limits",
     "fit",
+    "frequentist",
     "integral",
     "log_density",
     "odds",
@@ -120,6 +131,8 @@ __all__ = [
     "read_hepdata",
     "read_histfactory",
     "read_patchset",
+    "scan",
+    "simulate",
     "take",
     "to_pymc",
     "update",
@@ -127,6 +140,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "frequentist":
+        return import_module(f"{__name__}.{name}")
     for module, names in _LAZY.items():
         if name in names:
             return getattr(import_module(f"{__name__}.{module}"), name)

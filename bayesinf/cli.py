@@ -82,36 +82,14 @@ def _workspace(options: argparse.Namespace) -> bi.Model:
 
 def _scan(options: argparse.Namespace) -> None:
     """The limit at each point of a grid. A point that is refused keeps its row, with the reason."""
-    import pandas as pd
 
-    from bayesinf.report.progress import Progress
+    def limit(fit: Any) -> dict[str, float]:
+        marginal = fit[fit.model.poi]
+        return {"median": marginal.median, "upper_limit": marginal.upper_limit()}
 
-    patches, rows = bi.read_patchset(options.file, options.patchset), {}
-    with Progress(None) as bar:
-        for i, name in enumerate(patches):
-            bar.update("signal points", i, len(patches))
-            rows[name] = patches.coordinates[name] | _limit(patches, name, options.seed)
-    table = pd.DataFrame.from_dict(rows, "index")
-    print(
-        table.to_json(orient="index", indent=2)
-        if options.json
-        else table.to_string(float_format="{:.4g}".format)
-    )
-
-
-def _limit(patches: Any, name: str, seed: int | None) -> dict[str, Any]:
-    try:
-        model = patches[name]
-        marginal = bi.fit(model, seed, progress=False)[model.poi]
-    except bi.BayesinfError as error:
-        return {"refused": str(error)}
-    limit = marginal.upper_limit()
-    return {
-        "median": marginal.median,
-        "upper_limit": limit,
-        "mc_error": limit.mc_error,
-        "refused": "",
-    }
+    table = bi.scan(bi.read_patchset(options.file, options.patchset), limit, seed=options.seed)
+    text = table.to_string(float_format="{:.4g}".format)
+    print(table.to_json(orient="index", indent=2) if options.json else text)
 
 
 def _read(path: Path) -> tuple[bi.Model, bi.Model | None]:

@@ -9,7 +9,9 @@ from bayesinf.spec import tracing
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/results.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/results.md", "docs/studies.md"]
+)
 def test_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks

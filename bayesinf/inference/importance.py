@@ -49,6 +49,8 @@ class Weighted:
     evidence: Integral
     sound: bool
     precise: bool
+    #: Points of the proposal's core at which the density is zero or undefined.
+    beyond: Array
 
     @property
     def efficiency(self) -> float:
@@ -67,7 +69,7 @@ class _Sequence:
         self.log_shares = np.log(self.counts / self.counts.sum())
         self.shifts = [quasirandom.shifts(chart.target.size, BATCHES, rng) for _ in mixture]
         self.parts: list[tuple[Array, ...]] = []
-        self.size = 0
+        self.size, self.beyond = 0, np.empty((0, chart.target.size))
 
     def log_density(self, u: Array) -> Array:
         total = self.log_shares[0] + log_component(self.shapes[0], u)
@@ -75,7 +77,7 @@ class _Sequence:
             total = np.logaddexp(total, log_share + log_component(shape, u))
         return total
 
-    def grow(self, witnesses: Array, heights: Array) -> Weighted:
+    def grow(self, witnesses: Array, heights: Array, insist: bool = True) -> Weighted:
         begin = self.counts * bool(self.parts)
         self.counts = self.counts + begin
         blocks = zip(self.shapes, self.shifts, begin, self.counts, strict=True)
@@ -90,10 +92,16 @@ class _Sequence:
             found.log_density - self.log_density(u), nan=-np.inf, neginf=-np.inf
         )
         self.size += len(u)
+        if (failed := ~np.isfinite(found.raw)).any():
+            within = (
+                (found.x > self.chart.target.lower) & (found.x < self.chart.target.upper)
+            ).all(1)
+            core = np.linalg.norm(self.shapes[0].whiten(u), axis=1) < 3
+            self.beyond = found.x[failed & within & core]
         self.parts.append((found.x, log_weights, batch, u, found.log_density))
-        return self._assess(witnesses, heights)
+        return self._assess(witnesses, heights, insist)
 
-    def _assess(self, witnesses: Array, heights: Array) -> Weighted:
+    def _assess(self, witnesses: Array, heights: Array, insist: bool) -> Weighted:
         x, log_weights, batch, u, log_density = map(np.concatenate, zip(*self.parts, strict=True))
         keep = log_weights > log_weights.max() - 200
         if not keep.any():
@@ -106,13 +114,14 @@ class _Sequence:
         sound = bool(heaviest - log_total < np.log(_HEAVIEST))
         precise = (
             sound
+            and insist
             and evidence.error <= EVIDENCE_ERROR
             and all(
                 Ranked(sample, column).limit_error() <= LIMIT_ERROR
                 for column in self.chart.target.watched(sample.x).T
             )
         )
-        return Weighted(sample, u[keep], log_density[keep], evidence, sound, precise)
+        return Weighted(sample, u[keep], log_density[keep], evidence, sound, precise, self.beyond)
 
 
 def weighted_sample(
@@ -163,6 +172,18 @@ def weighted_sample(
             break
         found = sequence.grow(*witnesses)
     return found
+
+
+def about_mode(
+    chart: Chart, shape: Gaussian, outskirts: Mixture, rng: np.random.Generator
+) -> Weighted | None:
+    """A modest sample from a mode's own shape, refitted once; or None if its weights are uneven."""
+    peak = shape.mean[None], chart.evaluate(shape.mean[None]).log_density
+    pilot = _Sequence(chart, [(1.0, shape)], 1024, rng).grow(*peak, insist=False)
+    shape = shape.fitted(pilot.u, pilot.sample.weights, floor=0.1)
+    count = chart.target.affordable(1e7, 2048, 4096 if chart.target.size > 1 else 32_768)
+    found = _Sequence(chart, [(1.0, shape), *outskirts], count, rng).grow(*peak, insist=False)
+    return found if found.sound and found.efficiency > 0.3 else None
 
 
 def _spanning(mixture: Mixture) -> Gaussian:

@@ -138,12 +138,14 @@ def survey(target: Target, rng: np.random.Generator) -> Survey:
     return replace(chart, cuts=cuts), modes, tails
 
 
-def explore(surveyed: Survey, ess: float, rng: np.random.Generator) -> Posterior:
-    """Sample a density, to `ess` effective draws at least."""
+def explore(surveyed: Survey, ess: float, rng: np.random.Generator, quick: bool) -> Posterior:
+    """Sample a density, to `ess` effective draws at least. `quick` asks for less precision."""
     chart, modes, tails = surveyed
     target = chart.target
-    precise, few = target.size <= PRECISE, target.size <= WEIGHTED
-    wanted = max(ess, GUIDING_ESS if precise else ESS)
+    if quick and (found := _without_chains(surveyed, rng)) is not None:
+        return found
+    precise, few = target.size <= PRECISE and not quick, target.size <= WEIGHTED
+    wanted = max(ess, GUIDING_ESS if precise or quick else ESS)
     rounds = 12 if not few else 1 if len(modes) > 1 else 3
     main = converge(chart, modes[0].shape, wanted, rng, rounds + 2 * bool(ess))
     posterior = None
@@ -154,6 +156,32 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator) -> Posterior
     if posterior is None:
         posterior = _by_chains(chart, modes, main, wanted, rng)
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=main.beyond)
+
+
+def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | None:
+    """A weighted sample about the one mode, if its weights are so even that NUTS can add nothing."""
+    chart, modes, tails = surveyed
+    if len(modes) > 1 or chart.target.size > WEIGHTED:
+        return None
+    found = importance.about_mode(chart, modes[0].shape, _outskirts(list(tails.values())), rng)
+    if found is None:
+        return None
+    chosen = found.sample.resampled(ESS, rng).reshape(CHAINS, -1)
+    draws, statistics = found.sample.x[chosen], {"lp": found.log_density[chosen]}
+    beyond = found.beyond[:64]
+    return Posterior(
+        found.sample,
+        draws,
+        statistics,
+        None,
+        lambda: found.evidence,
+        True,
+        "",
+        beyond,
+        chart,
+        modes,
+        tails,
+    )
 
 
 def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> Run:

@@ -11,7 +11,9 @@ from bayesinf.compiler.plan import Draws, Plan, require_model
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
 from bayesinf.results import (
+    budget,
     export,
+    goodness,
     likelihoods,
     maxima,
     predictions,
@@ -22,6 +24,7 @@ from bayesinf.results import (
 )
 from bayesinf.results import priors as prior_changes
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
+from bayesinf.results.goodness import Goodness
 from bayesinf.results.marginal import Marginal
 from bayesinf.results.maxima import Laplace
 from bayesinf.spec.distributions.base import Distribution
@@ -53,8 +56,14 @@ def fit(
         ConvergenceError: The sampler cannot vouch for the answer.
     """
     model, seed = require_model(model, "fit"), sampling.check_seed(seed)
-    wanted = sampling.check_ess(ess)
-    plan, posterior = sampling.sample(model, seed, wanted, progress)
+    return fitted(model, seed, sampling.check_ess(ess), progress)
+
+
+def fitted(
+    model: Model, seed: int, wanted: float, progress: bool | None, quick: bool = False
+) -> Fit:
+    """`fit`, with its arguments checked. A `quick` fit asks for less precision, and states it."""
+    plan, posterior = sampling.sample(model, seed, wanted, progress, quick)
     result = Fit(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), wanted)
     if posterior.failure:
         raise ConvergenceError(refusals.unconverged(plan, posterior), result)
@@ -233,6 +242,29 @@ class Fit:
             signal: Which term of the spectrum is the signal. By default, the first.
         """
         return predictions.membership(self, observation, values, signal)
+
+    def goodness_of_fit(self, statistic: Any = None) -> Goodness:
+        """The posterior predictive `.p_value`; and `.chi2` and `.dof`, where they apply.
+
+        Args:
+            statistic: A function of (data, prediction) that grows with the misfit, and is summed
+                over the observations. By default it is the chi-squared, or the Poisson deviance.
+        """
+        return goodness.goodness_of_fit(self, statistic)
+
+    def pulls(self) -> pd.DataFrame:
+        """For each source, and each other parameter whose prior peaks: its `pull` from the prior
+        mean and its `constraint`, both in sigmas of the prior."""
+        return budget.pulls(self)
+
+    def error_budget(self, name: Any, groups: Any = None) -> pd.DataFrame:
+        """The `error` that each source puts on a quantity, and the "statistical" rest.
+
+        Args:
+            name: A name or an expression.
+            groups: Maps a label to the sources that are to share a row.
+        """
+        return budget.error_budget(self, name, groups)
 
     def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
         """One row for each parameter or element.

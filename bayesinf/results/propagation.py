@@ -4,18 +4,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.results.fit import fit
 from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.distributions.base import Bounded
 from bayesinf.spec.expression import Expression, as_expression
 from bayesinf.spec.graph import evaluate, names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
-from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.parameter import Parameter, parameters_of, prior_moments
 
 
 class Linear(NamedTuple):
@@ -30,23 +28,15 @@ class Propagated(Marginal):
 
     def _prior_moments(self, parameter: Parameter) -> tuple[Array, Array] | None:
         """The exact means and sigmas of a parameter whose elements are independent of all else."""
-        prior, model = parameter.prior, self._fit.model
+        model = self._fit.model
         is_parent = parameter.name in names(
             *(e for p in model.parameters.values() for e in p.needs)
         )
-        if (
-            not isinstance(prior, Bounded)
-            or not prior.is_numeric
-            or prior.heavy_tailed
-            or is_parent
-        ):
-            return None
-        if parameter.name in model.correlated.names:
-            return None
-        z = np.linspace(-7, 7, 281)
-        weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
-        x = prior.quantile(np.multiply.outer(ndtr(z), np.ones(parameter.shape))).reshape(len(z), -1)
-        return weights @ x, np.sqrt(weights @ (x - weights @ x) ** 2)
+        return (
+            None
+            if is_parent or parameter.name in model.correlated.names
+            else prior_moments(parameter)
+        )
 
     @cached_property
     def linear(self) -> Linear:

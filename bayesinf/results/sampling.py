@@ -48,12 +48,14 @@ def check_ess(ess: Any) -> float:
     return float(ess or 0)
 
 
-def sample(model: Model, seed: int, ess: float, progress: bool | None) -> tuple[Plan, Posterior]:
+def sample(
+    model: Model, seed: int, ess: float, progress: bool | None, quick: bool
+) -> tuple[Plan, Posterior]:
     """Sample, and again for as long as the posterior shows that a choice of the plan was wrong."""
     with Progress(progress) as bar, quietly():
         plan = Plan(model)
         while True:
-            outcome = _sample(plan, seed, ess, bar)
+            outcome = _sample(plan, seed, ess, bar, quick)
             if isinstance(outcome, Posterior):
                 if (choices := _after_sampling(plan, outcome)) is None:
                     return plan, outcome
@@ -74,7 +76,7 @@ def _after_sampling(plan: Plan, posterior: Posterior) -> Choices | None:
     return choices
 
 
-def _sample(plan: Plan, seed: int, ess: float, bar: Progress) -> Posterior | Choices:
+def _sample(plan: Plan, seed: int, ess: float, bar: Progress, quick: bool) -> Posterior | Choices:
     if not plan.layout.size:
         evidence = float(log_likelihood(plan.model))
         if not np.isfinite(evidence):
@@ -85,7 +87,7 @@ def _sample(plan: Plan, seed: int, ess: float, bar: Progress) -> Posterior | Cho
     try:
         chart, modes, _ = surveyed = survey(target_of(plan, bar), rng)
         peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes[:8]])).x
-        return finer_choices(plan, peaks) or explore(surveyed, ess, rng)
+        return finer_choices(plan, peaks) or explore(surveyed, ess, rng, quick)
     except Nowhere as error:
         raise refusals.nowhere(plan, error.point) from None
     except Diverges as error:

@@ -67,7 +67,8 @@ def status(fit: Fit) -> str:
     if posterior.failure:
         return "NOT CONVERGED: do not quote these numbers."
     if found is None:
-        return "Exact: there was nothing to sample."
+        sampled = f"Converged: {len(posterior.sample.x)} weighted points about the mode."
+        return sampled if posterior.weighted else "Exact: there was nothing to sample."
     points = len(posterior.sample.x)
     if fit.method == "resampled":
         return f"Converged: {points} points, reweighted from a fit with other priors."

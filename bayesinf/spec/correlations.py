@@ -83,6 +83,15 @@ class Correlated:
         keep = variances > SINGULAR
         return axes[:, keep] * np.sqrt(variances[keep])
 
+    def draw(self, values: Mapping[str, float], rng: np.random.Generator) -> dict[str, float]:
+        """A draw of all the parameters, given the values of some."""
+        known = np.array([name in values for name in self.names])
+        pulls = self.root @ rng.standard_normal(self.root.shape[1])
+        wanted = (np.array([values.get(name, 0.0) for name in self.names]) - self.mean) / self.sigma
+        gain = self.matrix[:, known] @ np.linalg.pinv(self.matrix[known][:, known], SINGULAR)
+        pulls += gain @ (wanted - pulls)[known]
+        return dict(zip(self.names, self.mean + self.sigma * pulls, strict=True))
+
     def given(self, values: Mapping[str, float]) -> tuple[dict[str, Any], Pairs]:
         """What fixing some leaves of the others: a prior or a value each, and their pairs."""
         known = np.array([name in values for name in self.names])

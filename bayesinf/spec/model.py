@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from functools import cached_property
+from hashlib import sha256
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -220,6 +221,12 @@ class Model:
         pairs = [{(new.get(a, a), new.get(b, b)): r} for (a, b), r in self.correlations.items()]
         poi = self.poi and new.get(self.poi, self.poi)
         return assemble(observations, correlating.normalise(*pairs), poi, self.fixed)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """A hash of all that the posterior depends on."""
+        parts = [observation.digest for observation in self.observations.values()]
+        return sha256(b"".join(parts) + repr(sorted(self.correlations.items())).encode()).digest()
 
     @cached_property
     def nodes(self) -> list[Expression]:

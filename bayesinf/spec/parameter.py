@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, check_name
-from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.base import Bounded, Distribution
 from bayesinf.spec.expression import Expression
 from bayesinf.spec.graph import evaluate_at, walk
 
@@ -112,3 +112,20 @@ def typical_point(parameters: Mapping[str, Parameter]) -> dict[str, Array]:
                 value = prior.quantile(np.full(parameter.shape, 0.6))
         point[name] = np.broadcast_to(value, parameter.shape)
     return point
+
+
+def prior_moments(parameter: Parameter) -> tuple[Array, Array] | None:
+    """The mean and the sigma of each element, for a fixed prior whose tails are light."""
+    from scipy.special import ndtr
+
+    prior = parameter.prior
+    if (
+        not isinstance(prior, Bounded)
+        or not (prior.is_numeric and prior.is_proper)
+        or prior.heavy_tailed
+    ):
+        return None
+    z = np.linspace(-7, 7, 281)
+    weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
+    x = prior.quantile(np.multiply.outer(ndtr(z), np.ones(parameter.shape))).reshape(len(z), -1)
+    return weights @ x, np.sqrt(weights @ (x - weights @ x) ** 2)

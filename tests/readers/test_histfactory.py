@@ -289,10 +289,15 @@ def test_command_line_on_files_as_windows_saves_them(tmp_path, capsys):
     plain = run()["parameters"]["mu"]["upper_limit"]
     assert plain == bi.fit(bi.read_histfactory(document), seed=1)["mu"].upper_limit()
     grid = run("--patchset", tmp_path / "set.json")
-    assert (grid["m2"]["mass"], grid["m2"]["upper_limit"]) == (2, pytest.approx(plain))
+    assert (grid["m2"]["mass"], grid["m2"]["upper_limit"]) == (
+        2,
+        pytest.approx(plain, abs=6 * grid["m2"]["upper_limit_mc_error"]),
+    )
     one = run("--patchset", tmp_path / "set.json", "--patch", "m1")
     assert one == run("--patch", tmp_path / "patch.json")
-    assert one["parameters"]["mu"]["upper_limit"] == pytest.approx(grid["m1"]["upper_limit"])
+    assert one["parameters"]["mu"]["upper_limit"] == pytest.approx(
+        grid["m1"]["upper_limit"], abs=6 * grid["m1"]["upper_limit_mc_error"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -103,6 +103,17 @@ class Observation(Component):
         """Toy data for one value of the parameters."""
         raise SpecError(f"{type(self).__name__} {self.name!r} cannot be simulated")
 
+    def require_simulable(self) -> None:
+        """Raise if no toy could ever be drawn."""
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        """A copy whose points are drawn from its own, with replacement."""
+        raise SpecError(f"{self._what('a bootstrap')} needs Events, Measurements or a Curve")
+
+    def log_saturated(self, data: Expression) -> Expression:
+        """The part of the log likelihood that a perfect prediction would leave, if data change it."""
+        return Constant(0.0)
+
     def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
         return self.replace(**{self.data_field: as_array(self.draw(point, rng))})
 
@@ -145,6 +156,9 @@ class Likelihood(Observation):
 
     def log_density(self, data: Expression) -> Expression:
         return self.log_likelihood
+
+    def require_simulable(self) -> None:
+        raise SpecError(f"Likelihood {self.name!r} holds no data that could be simulated")
 
     def points(self) -> list[tuple[Any, ...]]:
         # The data are hidden in the expression, so the name has to vouch for them.

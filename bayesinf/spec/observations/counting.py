@@ -10,7 +10,7 @@ from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
-from bayesinf.spec.expression import Constant, Expression, Operand
+from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
 from bayesinf.spec.graph import evaluate_at, known_entries
 from bayesinf.spec.histograms import counts_of, edges_of, is_histogram
 from bayesinf.spec.observations.base import Observation
@@ -86,6 +86,9 @@ class Counts(_Counting):
     def log_density(self, data: Expression) -> Expression:
         return self.log_poisson(data, self.expected)
 
+    def log_saturated(self, data: Expression) -> Expression:
+        return poisson(data, data)
+
     def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
         return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
 
@@ -158,6 +161,12 @@ class Trials(_Counting):
         density = binomial + np.log(k / n) if self.stop == "successes" else binomial
         return wall((p < 0) | (p > 1), density)
 
+    def log_saturated(self, data: Expression) -> Expression:
+        k, n = (self.successes, data) if self.stop == "successes" else (data, self.trials)
+        k, n = as_expression(k), as_expression(n)
+        binomial = poisson(k, k) + poisson(n - k, n - k) - poisson(n, n)
+        return binomial + np.log(k / n) if self.stop == "successes" else binomial
+
     def points(self) -> list[tuple[Any, ...]]:
         pairs = np.broadcast_arrays(self.successes, self.trials)
         return [(f"Trials stopped on {self.stop}", *(part.ravel() for part in pairs))]
@@ -221,6 +230,9 @@ class Categories(_Counting):
         # Poisson counts given their sum, which is n if the probabilities add up to 1.
         given_sum = poisson(n, n * total(p, -1, keepdims=True))
         return total(terms, -1) - total(given_sum, -1)
+
+    def log_saturated(self, data: Expression) -> Expression:
+        return poisson(data, data)
 
     def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
         p = self._draw_at(self.probabilities, point, 1)

@@ -245,6 +245,11 @@ class Curve(Measured):
             toy = self.replace(x=as_array(evaluate_at(self.true_x, point) + noise))
         return toy.replace(y=as_array(toy.draw(point, rng)))
 
+    def resampled(self, rng: np.random.Generator) -> Self:
+        self.at_new(self.x, whole=True)  # Raises if f is tied to the order of the points.
+        rows = self._rows(rng, "x", "y", "y_errors", "x_errors", "xy_correlation", "scatter")
+        return self.with_data(rows)
+
     def with_data(self, data: Any) -> Self:
         """A copy with new y, or with a dict of new x, y, errors and masks."""
         changes = dict(data) if isinstance(data, Mapping) else {"y": data}

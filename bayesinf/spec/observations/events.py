@@ -1,5 +1,6 @@
 """Unbinned events in one variable."""
 
+from collections.abc import Mapping
 from math import lgamma
 from typing import Any
 
@@ -126,6 +127,36 @@ class Events(Observation):
     def points(self) -> list[tuple[Any, ...]]:
         kind = f"{'extended' if self.extended else 'plain'} events"
         return [(kind, self.data), (f"numbers of {kind}", [len(self.data)])]
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        spectrum = self.spectrum.evaluated(point)
+        if float(spectrum.is_negative(*self.range, self.data)):
+            raise SpecError(
+                f"{self._what('the spectrum')} is negative at the truth, so has no toys"
+            )
+        count = rng.poisson(float(spectrum.total)) if self.extended else len(self.data)
+        parts = [(float(n), shape) for n, shape in spectrum.parts(*self.range) if float(n) > 0]
+        sizes, events = np.array([n for n, _ in parts]), np.zeros(0)
+        # Drawn from the positive terms, and thinned where others subtract from them.
+        while len(events) < count:
+            counts = rng.multinomial(count, sizes / sizes.sum())
+            x = rng.permutation(
+                np.concatenate([s.draw(k, rng) for (_, s), k in zip(parts, counts, strict=True)])
+            )
+            if len(parts) < len(spectrum.parts(*self.range)):
+                above = sum(n * shape.pdf(x) for n, shape in parts)
+                x = x[
+                    rng.random(count) * above
+                    <= np.asarray(spectrum.intensity(Constant(x), *self.range))
+                ]
+            events = np.append(events, x)
+        return events[:count]
+
+    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> "Events":
+        return self.with_data(self.draw(point, rng))
+
+    def resampled(self, rng: np.random.Generator) -> "Events":
+        return self.with_data(rng.choice(self.values, len(self.values)))
 
     def with_data(self, data: Any) -> "Events":
         changes = dict(data) if isinstance(data, dict) else {"values": data}

@@ -85,9 +85,26 @@ class Measured(Observation):
         """The error model and the expectation, given all the parameters."""
         raise NotImplementedError
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def require_simulable(self) -> None:
         if self.is_censored:
             raise SpecError(f"{self._what('censored points')} cannot be simulated")
+
+    def _rows(self, rng: np.random.Generator, *names: str) -> dict[str, Any]:
+        """The named arguments, at points that are drawn with replacement."""
+        if self.data.ndim != 1 or not self.residual_model[0].independent:
+            raise SpecError(f"{self._what('a bootstrap')} needs a list of independent points")
+        index = rng.integers(len(self.data), size=len(self.data))
+
+        def chosen(value: Any) -> Any:
+            if isinstance(value, ErrorModel):
+                return value.map(chosen)
+            return value[index] if getattr(value, "shape", ())[:1] == self.data.shape else value
+
+        names = (*names, "upper_limits", "lower_limits")
+        return {name: chosen(getattr(self, name)) for name in names} | {"labels": None}
+
+    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        self.require_simulable()
         errors, expected = self.residual_model
         noise = errors.draw(point, rng, self.data.shape or (1,))
         return (evaluate_at(expected, point) + noise).reshape(self.data.shape)
@@ -145,6 +162,9 @@ class Measurements(Measured):
     @property
     def noise(self) -> Expression:
         return self.errors.quoted
+
+    def resampled(self, rng: np.random.Generator) -> "Measurements":
+        return self.with_data(self._rows(rng, "values", "errors", "expected"))
 
     def __str__(self) -> str:
         return f"{numbers(self.values)} ~ {self.expected} ± {self.errors}"

@@ -1,0 +1,145 @@
+"""What the sources of uncertainty did in a fit, and what each costs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse.csgraph import connected_components
+
+from bayesinf.errors import SpecError
+from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.results.tables import element_names
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions.vectors import MultivariateNormal
+from bayesinf.spec.expression import Constant
+from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.model import require_known
+from bayesinf.spec.parameter import prior_moments
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+
+def _constrained(fit: Fit) -> dict[str, tuple[Array, Array]]:
+    """The prior means and sigmas of the sources, and of other parameters whose priors peak."""
+    found: dict[str, tuple[Array, Array]] = {}
+    known: dict[Any, Any] = {}
+    own = {name for o in fit.model.observations.values() for name in o.own_parameters}
+    for name, parameter in fit.model.parameters.items():
+        prior = parameter.prior
+        if (
+            name in own
+            or name == fit.model.poi
+            or not prior.is_numeric
+            or not isinstance(prior.peak, Constant)
+        ):
+            continue
+        lower, upper = (np.asarray(end) for end in prior.support)
+        if isinstance(prior, MultivariateNormal):
+            found[name] = prior.peak.value, np.sqrt(np.diag(prior.covariance.value))
+        elif ((prior.peak.value > lower) & (prior.peak.value < upper)).any():
+            if (key := (prior, parameter.shape)) not in known:
+                known[key] = prior_moments(parameter)
+            if known[key] is not None:
+                found[name] = known[key]
+    return found
+
+
+def _by_batch(fit: Fit, values: Array) -> Array:
+    """Each batch's estimate of the means of some columns."""
+    sample = fit.posterior.sample
+    weights = (sample.batch == np.arange(BATCHES)[:, None]) * sample.weights
+    sums = BATCHES * weights @ values
+    return sums - np.outer(sample.shares - 1, sums.mean(0))
+
+
+def _in_sigmas(fit: Fit, name: str, mean: Array, sigma: Array) -> Array:
+    return (fit.sample_values[name].reshape(fit.sample_values.count, -1) - mean) / sigma
+
+
+def pulls(fit: Fit) -> pd.DataFrame:
+    rows, sample = {}, fit.posterior.sample
+    for name, moments in _constrained(fit).items():
+        elements = element_names(name, fit.model.parameters[name].shape)
+        for element, values in zip(elements, _in_sigmas(fit, name, *moments).T, strict=True):
+            pull, error = sample.mean(values)
+            rows[element] = pull, np.sqrt(sample.weights @ (values - pull) ** 2), error
+    columns = ["pull", "constraint", "mc_error"]
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="source"), columns)
+
+
+def _rows(fit: Fit, sources: list[str], groups: Any) -> dict[str, list[str]]:
+    """Which sources share a row. Correlated ones always do."""
+    joint, rows = fit.model.correlated, {name: [name] for name in sources}
+    families = connected_components(joint.matrix != 0)[1] if joint.names else np.zeros(0)
+    for family in np.unique(families):
+        members = [
+            k for k, f in zip(joint.names, families, strict=True) if f == family and k in rows
+        ]
+        rows = {k: v for k, v in rows.items() if k not in members}
+        rows |= {" + ".join(members): members} if members else {}
+    if not isinstance(groups, Mapping | None):
+        raise SpecError("groups must map a label to a list of sources")
+    grouped: dict[str, list[str]] = {}
+    for label, given in (groups or {}).items():
+        members = [given] if isinstance(given, str) else [getattr(m, "name", m) for m in given]
+        require_known(members, sources, "source")
+        taken = {k: v for k, v in rows.items() if set(v) & set(members)}
+        grouped[label] = [name for names in taken.values() for name in names]
+        if odd := set(grouped[label]) ^ set(members):
+            raise SpecError(
+                f"the group {label!r} cannot be formed: {odd.pop()!r} is in another group, "
+                "or is correlated with a source of this one and must join it"
+            )
+        rows = {k: v for k, v in rows.items() if k not in taken}
+    return grouped | rows
+
+
+def _prior_correlations(fit: Fit, members: list[str]) -> Array:
+    from scipy.linalg import block_diag
+
+    blocks, joint = [], fit.model.correlated
+    for name in members:
+        parameter = fit.model.parameters[name]
+        block = np.eye(parameter.size)
+        if isinstance(parameter.prior, MultivariateNormal):
+            covariance = evaluate_at(parameter.prior.covariance, {})
+            block = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+        blocks.append(block)
+    matrix, starts = block_diag(*blocks), np.cumsum([0, *map(len, blocks)])
+    linked = {starts[i]: joint.names.index(k) for i, k in enumerate(members) if k in joint.names}
+    matrix[np.ix_(list(linked), list(linked))] = joint.matrix[np.ix_(*[list(linked.values())] * 2)]
+    return matrix
+
+
+def error_budget(fit: Fit, quantity: Any, groups: Any) -> pd.DataFrame:
+    marginal = fit[quantity]
+    marginal._need_scalar("error_budget")
+    constrained = _constrained(fit)
+    constrained.pop(marginal.name, None)
+    total, weights = marginal.std, fit.posterior.sample.weights
+    x = (marginal._values - marginal.mean) / (total or 1)
+    rest, table = _by_batch(fit, x**2)[:, 0], {}
+    for label, members in _rows(fit, list(constrained), groups).items():
+        values = np.hstack([_in_sigmas(fit, name, *constrained[name]) for name in members])
+        batches = _by_batch(fit, x * (values - weights @ values))
+        inverse = np.linalg.pinv(_prior_correlations(fit, members), 1e-9, hermitian=True)
+        # Each batch against the others, since noise would add up in a square.
+        others = (batches.sum(0) - batches) / (BATCHES - 1)
+        squares = ((batches @ inverse) * others).sum(1)
+        squares = 2 * squares - squares.mean()
+        table[label], rest = _root(squares, total), rest - squares
+    table = dict(sorted(table.items(), key=lambda row: -row[1][0])) | {
+        "statistical": _root(rest, total)
+    }
+    return pd.DataFrame(
+        list(table.values()), pd.Index(list(table), name="source"), ["error", "mc_error"]
+    )
+
+
+def _root(squares: Array, scale: float) -> tuple[float, float]:
+    square, error = max(squares.mean(), 0), batch_error(squares)
+    return scale * np.sqrt(square), scale * (np.sqrt(square + error) - np.sqrt(square))

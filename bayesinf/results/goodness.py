@@ -1,0 +1,144 @@
+"""Whether the model could have made the data: the posterior predictive check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.results.estimate import Estimate
+from bayesinf.results.maxima import best_log_likelihood
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions.flat import Flat, LogUniform, Uniform
+from bayesinf.spec.error_models import Covariance, Sigmas
+from bayesinf.spec.expression import Constant, placeholder
+from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.counting import Categories, Counts
+from bayesinf.spec.observations.curve import Curve
+from bayesinf.spec.observations.events import Events
+from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.shaping import broadcast_to, total
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+
+type Statistic = Callable[[Array, Array], float]
+_TOYS = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Goodness:
+    """The outcome of a posterior predictive check.
+
+    Attributes:
+        p_value: How often toy data fit worse than the real data. It is conservative: for a right
+            model it lies nearer to 1/2 than a uniform number would.
+    """
+
+    p_value: Estimate
+    _fit: Fit
+
+    @cached_property
+    def _saturated(self) -> float | None:
+        parts = [_saturated(o) for o in self._fit.model.observations.values()]
+        return None if None in parts else sum(part or 0 for part in parts)
+
+    @cached_property
+    def chi2(self) -> float | None:
+        """The least chi-squared or deviance, with the pulls. None unless all errors are fixed
+        normal ones or Poisson."""
+        if self._saturated is None:
+            return None
+        return max(2 * (self._saturated - best_log_likelihood(self._fit)), 0.0)
+
+    @property
+    def dof(self) -> int | None:
+        """The points, less the parameters that no prior constrains."""
+        if self._saturated is None:
+            return None
+        model = self._fit.model
+        free = [
+            p
+            for p in model.parameters.values()
+            if isinstance(p.prior, Flat | Uniform | LogUniform) or p.prior.peak is None
+        ]
+        return sum(o.data.size for o in model.observations.values()) - sum(p.size for p in free)
+
+    def __repr__(self) -> str:
+        return f"Goodness of fit: p = {self.p_value:.3f} ± {self.p_value.mc_error:.3f}"
+
+
+def _saturated(observation: Observation) -> float | None:
+    """The log likelihood of a prediction that meets every point."""
+    if isinstance(observation, Counts):
+        return float(total(observation.log_saturated(Constant(observation.data))))
+    if (
+        not isinstance(observation, Measured)
+        or observation.is_censored
+        or getattr(observation, "latent", None) is not None
+    ):
+        return None
+    errors = observation.residual_model[0]
+    if not isinstance(errors, Sigmas | Covariance) or not errors.is_numeric:
+        return None
+    return float(total(errors.log_density(Constant(np.zeros(observation.data.shape)))))
+
+
+def goodness_of_fit(fit: Fit, statistic: Statistic | None) -> Goodness:
+    if statistic is not None and not callable(statistic):
+        raise SpecError("statistic must be a function of (data, prediction) that returns a number")
+    rng = np.random.default_rng([fit.seed, 3])
+    largest = max(o.data.size for o in fit.model.observations.values())
+    points = fit.posterior.few_draws(_TOYS if largest < 5000 else _TOYS // 4)
+    values = fit.plan.values(points[: len(points) // BATCHES * BATCHES], [fit.seed, 3])
+    excess = sum(_excess(fit, o, values, statistic, rng) for o in fit.model.observations.values())
+    if np.isnan(excess).any():
+        raise SpecError("the statistic is NaN for some of the data or the toys")
+    worse = np.where(np.abs(excess) < 1e-9, 0.5, excess > 0).reshape(BATCHES, -1)
+    return Goodness(Estimate(worse.mean(), max(batch_error(worse.mean(1)), 1 / worse.size)), fit)
+
+
+def _excess(
+    fit: Fit, observation: Observation, values: Any, statistic: Statistic | None, rng: Any
+) -> Array:
+    """At each draw, how much worse a toy fits than the data do."""
+    if isinstance(observation, Events):
+        # The likelihood of unbinned events says little of their shape, so they are binned.
+        counts = observation.binned()
+        shares = counts.expected / total(counts.expected)
+        observation = (
+            counts if observation.extended else Categories(counts.name, counts.observed, shares)
+        )
+    used = {
+        name: values[name]
+        for name in names(*observation.expressions)
+        if name in fit.model.parameters
+    }
+    points = [{name: draws[i] for name, draws in used.items()} for i in range(values.count)]
+    toys = np.array([observation.draw(point, rng) for point in points])
+    if statistic is not None:
+        expected = evaluate(broadcast_to(observation.prediction, toys.shape[1:]), used)
+        pairs = zip(toys, np.broadcast_to(expected, toys.shape), strict=True)
+        return np.array(
+            [statistic(toy, mean) - statistic(observation.data, mean) for toy, mean in pairs], float
+        )
+    data = placeholder(" data", toys.shape[1:])
+    misfit = total(observation.log_saturated(data)) - total(observation.log_density(data))
+    real, replica = (evaluate(misfit, used | {" data": d}) for d in (observation.data[None], toys))
+    if isinstance(observation, Curve) and observation.latent is not None:
+        # A toy has new errors in x too.
+        pulls = (observation.x - observation.true_x) / np.where(
+            observation.uncertain, observation.x_errors, 1
+        )
+        replica = (
+            replica
+            + (rng.chisquare(observation.latent.size, len(toys)) - evaluate(total(pulls**2), used))
+            / 2
+        )
+    return replica - real

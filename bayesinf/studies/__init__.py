@@ -1,0 +1,1 @@
+"""Many fits: ensembles, expected limits, coverage, scans and Neyman constructions."""

@@ -1,0 +1,202 @@
+"""Ensemble tests: a statistic over toys, over resampled data, or over a grid of models.
+
+Each takes these options.
+
+- `seed`: the same seed gives the same table, wherever the fits run.
+- `executor`: any `concurrent.futures.Executor`. By default, the local cores.
+- `checkpoint`: a file in which finished fits are kept, so that the study can be resumed.
+- `progress`: True or False to decide; by default a bar appears on long work.
+"""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from bayesinf.compiler.plan import require_model
+from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.results.estimate import ONE_SIGMA, check_level
+from bayesinf.results.fit import fit
+from bayesinf.spec.arrays import as_array
+from bayesinf.spec.model import Model, changes
+from bayesinf.studies.runner import Statistic, run
+from bayesinf.studies.toys import Truth
+
+MOST_TOYS = 10_000_000
+
+
+def _check_count(n: Any) -> int:
+    if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_TOYS:
+        raise SpecError(f"n is {n!r}, but it must be a whole number from 1 to {MOST_TOYS}")
+    return int(n)
+
+
+def _scalar(model: Model, name: Any) -> str:
+    (name,) = changes({name: None}, {}, require_model(model, "a study").parameters, "parameter")
+    if model.parameters[name].shape:
+        raise SpecError(f"{name!r} is a vector, and a single number is needed here")
+    return name
+
+
+def _describe(truth: Any) -> Any:
+    """A fit counts by its model alone, so that a study can be resumed after fitting again."""
+    if hasattr(truth, "model"):
+        return truth.model.digest
+    return sorted((getattr(k, "name", k), np.asarray(v).tolist()) for k, v in (truth or {}).items())
+
+
+def _toys(
+    model: Model, truths: list[Truth], n: int, statistic: Statistic, about: Any, options: Any
+) -> Any:
+    for truth in truths:
+        truth.require_proper(truth.left)
+    # What can never be simulated is an error of the study, and not of each toy.
+    for observation in model.observations.values():
+        observation.require_simulable()
+
+    def make(seed: int, index: int) -> Model:
+        which, toy = divmod(index, n)
+        return truths[which].toy(np.random.default_rng([seed, which, toy]))
+
+    return run(make, n * len(truths), statistic, [model.digest, about], quick=True, **options)
+
+
+def ensemble(
+    model: Model,
+    statistic: Statistic,
+    truth: Any,
+    n: int,
+    seed: int | None = None,
+    executor: Any = None,
+    checkpoint: Any = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """`statistic(fit)` for each of n toys, one a row.
+
+    A number gives the column `value`, and a dict its keys; a sampled number brings a column
+    `<key>_mc_error`. A toy that cannot be fitted has `failed` set, and the `reason`.
+    """
+    options = {"seed": seed, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    truths = [Truth(model, truth)]
+    return _toys(model, truths, _check_count(n), statistic, _describe(truth), options).rename_axis(
+        "toy"
+    )
+
+
+def expected_limits(
+    model: Model, name: str, truth: Any = None, level: float = 0.95, n: int = 1000, **options: Any
+) -> pd.Series:
+    """The upper limits that toys give, at -2 to 2 sigma of their distribution.
+
+    The default truth is the fit with `name` fixed at 0. `.attrs["mc_error"]` holds the errors.
+    """
+    name, level, n = _scalar(model, name), check_level(level), _check_count(n)
+    if truth is None:
+        truth = fit(model.fix({name: 0}), seed=options.get("seed") or 0)
+    about = _describe(truth), name, level
+    table = _toys(
+        model,
+        [Truth(model, truth)],
+        n,
+        lambda f: f[name].upper_limit(level),
+        about,
+        _known(options),
+    )
+    if table.failed.mean() > 0.002:
+        raise ConvergenceError(
+            f"{table.failed.sum()} of {n} toys gave no limit, which would bias the band. "
+            f"The first: {table.reason[table.failed].iloc[0]}"
+        )
+    sigmas, limits = np.arange(-2, 3), table.value[~table.failed]
+    levels = ndtr(sigmas) + np.array([[0], [-1], [1]]) * np.sqrt(ndtr(sigmas) * ndtr(-sigmas) / n)
+    band, low, high = np.quantile(limits, levels.clip(0, 1), method="inverted_cdf")
+    series = pd.Series(band, pd.Index(sigmas, name="sigma"), name=name)
+    series.attrs["mc_error"] = np.hypot((high - low) / 2, table.value_mc_error.median()).tolist()
+    return series
+
+
+def coverage(
+    model: Model,
+    name: str,
+    values: Any,
+    truth: Any = None,
+    level: float = ONE_SIGMA,
+    n: int = 1000,
+    kind: str = "central",
+    **options: Any,
+) -> pd.DataFrame:
+    """How often the credible interval holds the truth, at each true value of `name`.
+
+    The columns are `coverage`, its `error`, and the number of toys that `failed`, which count as
+    not covering. `kind` is "central", "shortest", or "upper" for an upper limit.
+    """
+    name, level, n = _scalar(model, name), check_level(level), _check_count(n)
+    values = as_array(values, "values").ravel()
+    if kind not in ("central", "shortest", "upper") or not len(values):
+        raise SpecError("coverage needs some values, and a kind: 'central', 'shortest' or 'upper'")
+
+    def ends(found: Any) -> dict[str, float]:
+        marginal = found[name]
+        pair = (
+            (-np.inf, marginal.upper_limit(level))
+            if kind == "upper"
+            else marginal.interval(level, kind)
+        )
+        return {"lower": pair[0], "upper": pair[1]}
+
+    truths = [Truth(model, truth, {name: value}) for value in values]
+    table = _toys(model, truths, n, ends, (_describe(truth), name, level, kind), _known(options))
+    lower, upper = (
+        table.reindex(columns=["lower", "upper"]).to_numpy(float).T.reshape(2, len(values), n)
+    )
+    covered = ((lower <= values[:, None]) & (values[:, None] <= upper)).sum(1)
+    # Half a toy either way keeps the error from vanishing when all or none cover.
+    share = (covered + 0.5) / (n + 1)
+    columns = {"coverage": covered / n, "error": np.sqrt(share * (1 - share) / n)}
+    failed = table.failed.to_numpy().reshape(len(values), n).sum(1)
+    return pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=name))
+
+
+def bootstrap(model: Model, statistic: Statistic, n: int, **options: Any) -> pd.DataFrame:
+    """As `ensemble`, over data sets whose points are drawn from the real ones with replacement.
+
+    (Prosper, Probability and Statistical Inference, 2005, lecture 2.)
+    """
+    observations = require_model(model, "bootstrap").observations.values()
+
+    def make(seed: int, index: int) -> Model:
+        rng = np.random.default_rng([seed, index])
+        return model.with_observations(o.resampled(rng) for o in observations)
+
+    make(0, 0)  # What cannot be resampled is an error of the study.
+    identity = [model.digest, "bootstrap"]
+    return run(
+        make, _check_count(n), statistic, identity, quick=True, **_known(options)
+    ).rename_axis("toy")
+
+
+def scan(models: Mapping[Any, Model], statistic: Statistic, **options: Any) -> pd.DataFrame:
+    """As `ensemble`, over a mapping of models, each fitted at full precision.
+
+    The grid coordinates of a patchset become columns.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise SpecError("scan takes a mapping of names to models")
+    names = list(models)
+
+    def make(seed: int, index: int) -> Model:
+        return require_model(models[names[index]], "scan")
+
+    table = run(make, len(names), statistic, map(str, names), quick=False, **_known(options))
+    coordinates = getattr(models, "coordinates", {})
+    table = pd.concat([pd.DataFrame([coordinates.get(name, {}) for name in names]), table], axis=1)
+    return table.set_axis(pd.Index(names, name="model"))
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    if unknown := options.keys() - {"seed", "executor", "checkpoint", "progress"}:
+        raise SpecError(f"a study has no option {unknown.pop()!r}")
+    return options

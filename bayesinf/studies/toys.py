@@ -1,0 +1,134 @@
+"""Toy data and expected data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesinf.compiler.density import check_point
+from bayesinf.compiler.plan import require_model
+from bayesinf.errors import SpecError
+from bayesinf.results.fit import Fit
+from bayesinf.results.sampling import check_seed
+from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.expression import Constant
+from bayesinf.spec.graph import evaluate_at, names
+from bayesinf.spec.model import Model
+from bayesinf.spec.observations.curve import Curve
+from bayesinf.spec.observations.events import Events
+from bayesinf.spec.parameter import Parameter
+
+
+class Truth:
+    """The values that toys are made from: given ones, posterior draws, or draws of the priors."""
+
+    def __init__(self, model: Model, truth: Any, given: Mapping[str, Any] | None = None) -> None:
+        self.model = require_model(model, "a study")
+        self.draws: dict[str, Array] = {}
+        if isinstance(truth, Fit):
+            shared = [
+                k for k in model.parameters if k in truth.model.parameters or k in truth.model.fixed
+            ]
+            self.draws = {name: truth[name].draws for name in shared}
+            check_point(model, {name: draws[0] for name, draws in self.draws.items()})
+            truth = {}
+        elif not isinstance(truth, Mapping | None):
+            raise SpecError(f"truth is a dict of values or a fit, not a {type(truth).__name__}")
+        self.given = check_point(model, {**(truth or {}), **(given or {})})
+        known = self.given.keys() | self.draws.keys()
+        needed = set(names(*(e for o in model.observations.values() for e in o.expressions)))
+        self.left: list[Parameter] = []
+        for name, parameter in reversed(model.parameters.items()):
+            if name in needed and name not in known:
+                needed |= names(*parameter.needs).keys()
+                self.left.insert(0, parameter)
+
+    def require_proper(self, parameters: list[Parameter]) -> None:
+        for parameter in parameters:
+            if not parameter.prior.is_proper:
+                raise SpecError(
+                    f"the truth needs a value for {parameter.name!r}, since its prior, "
+                    f"{parameter.prior}, is improper; give one, or give a fit as the truth"
+                )
+
+    def _known(self, index: int) -> dict[str, Any]:
+        return {name: draws[index % len(draws)] for name, draws in self.draws.items()} | self.given
+
+    def point(self, rng: np.random.Generator) -> dict[str, Any]:
+        point, joint = self._known(int(rng.integers(2**62))), self.model.correlated
+        if joint.names:
+            point = joint.draw({k: float(point[k]) for k in joint.names if k in point}, rng) | point
+        for parameter in self.left:
+            if parameter.name not in point:
+                point[parameter.name] = parameter.prior.evaluated(point).quantile(
+                    rng.random(parameter.shape)
+                )
+        return point
+
+    def toy(self, rng: np.random.Generator) -> Model:
+        point = self.point(rng)
+        return self.model.with_observations(
+            o.simulated(point, rng) for o in self.model.observations.values()
+        )
+
+    def centre(self) -> dict[str, Any]:
+        """The medians of the posterior, and the peaks (or else medians) of the priors."""
+        point = {
+            name: np.quantile(d, 0.5, axis=0, method="lower") for name, d in self.draws.items()
+        }
+        point |= {
+            k: d.mean(0) for k, d in self.draws.items() if self.model.parameters[k].prior.event_ndim
+        }
+        point |= self.given
+        for curve in self.model.observations.values():
+            if isinstance(curve, Curve) and isinstance(curve.latent, Parameter):
+                point.setdefault(curve.latent.name, curve.x[curve.uncertain])
+        used = names(*(e for o in self.model.observations.values() for e in o.expressions))
+        rest = Truth(
+            self.model, {k: v for k, v in point.items() if k in used or k in self.given}
+        ).left
+        for parameter in (p for p in rest if p.name not in point):
+            self.require_proper([parameter])
+            prior = parameter.prior.evaluated(point)
+            lower, upper = (np.asarray(end) for end in prior.support)
+            peak = np.asarray(prior.peak if isinstance(prior.peak, Constant) else np.nan)
+            median = prior.quantile(np.full(parameter.shape, 0.5))
+            point[parameter.name] = np.where((peak > lower) & (peak < upper), peak, median)
+        return point
+
+
+def simulate(model: Model, truth: Any, seed: int | None = None) -> Model:
+    """The model with toy data. Only observations are redrawn, and never a prior.
+
+    Args:
+        model: The model.
+        truth: A dict of values, whose gaps are drawn from the priors; or a fit, which gives one
+            of its posterior draws.
+        seed: The same seed gives the same data.
+    """
+    source = Truth(model, truth)
+    source.require_proper(source.left)
+    return source.toy(np.random.default_rng(check_seed(seed)))
+
+
+def asimov(model: Model, truth: Any) -> Model:
+    """The model with each datum at its expectation.
+
+    A fit gives its medians. What a dict leaves out is at the peak of its prior, or else its median.
+    """
+    point, observations = Truth(model, truth).centre(), []
+    for observation in model.observations.values():
+        if isinstance(observation, Events):
+            raise SpecError(f"Events {observation.name!r} have no expected data; use binned Counts")
+        if getattr(observation, "is_censored", False):
+            raise SpecError(
+                f"{observation.name!r} has censored points, which have no expected data"
+            )
+        if isinstance(observation, Curve):
+            observation = observation.replace(x=as_array(evaluate_at(observation.true_x, point)))
+        expected = np.broadcast_to(
+            evaluate_at(observation.prediction, point), observation.data.shape or (1,)
+        )
+        data = as_array(expected.reshape(observation.data.shape))
+        observations.append(observation.replace(**{observation.data_field: data}))
+    return model.with_observations(observations)
