@@ -38,7 +38,6 @@ from bayesinf.spec.templates import Template
 if TYPE_CHECKING:
     from bayesinf import frequentist
     from bayesinf.compiler.density import log_density
-    from bayesinf.compiler.pymc_model import to_pymc
     from bayesinf.readers.hepdata import read_hepdata
     from bayesinf.readers.histfactory import read_histfactory, read_patchset
     from bayesinf.results.comparison import compare, update
@@ -46,6 +45,7 @@ if TYPE_CHECKING:
     from bayesinf.results.marginal import Marginal
     from bayesinf.results.odds import Odds, odds
     from bayesinf.results.propagation import propagate
+    from bayesinf.results.pymc_export import to_pymc
     from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
     from bayesinf.studies.toys import asimov, simulate
 
@@ -54,7 +54,7 @@ __version__ = "0.1.0"
 # The sampler and its libraries take seconds to import, so they wait until they are used.
 _LAZY = {
     "compiler.density": ["log_density"],
-    "compiler.pymc_model": ["to_pymc"],
+    "results.pymc_export": ["to_pymc"],
     "readers.hepdata": ["read_hepdata"],
     "readers.histfactory": ["read_histfactory", "read_patchset"],
     "results.comparison": ["compare", "update"],

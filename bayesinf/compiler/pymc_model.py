@@ -8,26 +8,19 @@ import numpy as np
 from bayesinf.compiler.layout import Layout
 from bayesinf.compiler.lowering import Program, lower
 from bayesinf.compiler.merging import simplify
-from bayesinf.compiler.plan import Plan, require_model
+from bayesinf.compiler.plan import Plan
 from bayesinf.spec.distributions.base import is_open
 from bayesinf.spec.expression import Expression, placeholder
 from bayesinf.spec.graph import names
-from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.parameter import Parameter, typical_point
 
 _VALUE = " value"
 
 
-def to_pymc(model: Model) -> Any:
-    """The `pm.Model` whose density `bi.fit` samples.
-
-    It is the model after the exact rewrites: what was integrated out is absent, and what was
-    reparametrised is a `Deterministic`. A "/" in a name becomes "∕", which PyMC accepts.
-    """
+def build(plan: Plan) -> Any:
     import pymc as pm
 
-    plan = Plan(require_model(model, "to_pymc"))
     start = typical_point(plan.model.parameters)
     variables: dict[str, Any] = {}
     with pm.Model(model=None) as built:

@@ -24,6 +24,18 @@ from bayesinf.spec.quadrature import needed_level, settled
 TOLERANCE = 1e-3
 
 
+def has_grids(plan: Plan) -> bool:
+    return plan.settled is not plan.plain or any(
+        (isinstance(o, Events) and panel_count(o, 0))
+        or (
+            isinstance(o, Curve)
+            and isinstance(o.latent, Parameter)
+            and (not true_x.is_line(o) or true_x.condensed_line(o, 0) is not None)
+        )
+        for o in plan.plain.observations.values()
+    )
+
+
 def finer_choices(plan: Plan, points: Array) -> Choices | None:
     """Choices whose grids are right at these points, or None if those of the plan already are."""
     values, refinement = plan.values(points, 0), dict(plan.choices.refinement)

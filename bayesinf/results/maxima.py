@@ -78,8 +78,8 @@ class Laplace:
     def _need_peak(self) -> pd.DataFrame:
         if self._covariance is None:
             raise SpecError(
-                "there is no Gaussian approximation: the mode lies at a bound or wall, is not round, or "
-                "has over 700 parameters. Use fit.covariance() and fit.evidence()"
+                "there is no Gaussian approximation: the mode lies at a bound or wall, is not "
+                "round, or has over 700 parameters. Use fit.covariance() and fit.evidence()"
             )
         return self._covariance
 

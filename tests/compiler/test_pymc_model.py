@@ -29,6 +29,14 @@ def test_density_is_that_of_the_spec():
     assert found == pytest.approx(bi.log_density(model, point), rel=1e-10)
 
 
+def test_grids_are_as_fine_as_the_fit_needs():
+    a = bi.Parameter("a", bi.Flat())
+    area = bi.integral(lambda t: a * np.exp(-0.5 * (t / 0.06) ** 2), -1, 1)
+    model = bi.Model(bi.Measurements("y", 1, errors=0.1, expected=area))
+    found = bi.to_pymc(model).compile_logp(mode="FAST_COMPILE")({"a": 6.0})
+    assert found == pytest.approx(bi.log_density(model, {"a": 6.0}), abs=1e-4)
+
+
 def test_pymc_samples_it():
     import arviz as az
     import pymc as pm

@@ -43,5 +43,5 @@ def on_tensor_grid(columns: Sequence[Array], counts: Sequence[int]) -> tuple[lis
 
 def weighted_sum(weights: Array, logs: Expression) -> Expression:
     # A weight may be negative, which would turn an impossible point into a certain one.
-    possible = np.where(np.min(logs) == -np.inf, -np.inf, 0.0)
+    possible = np.where(total(logs) == -np.inf, -np.inf, 0.0)
     return total(weights * np.maximum(logs, -1e100)) + possible
