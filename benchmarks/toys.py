@@ -51,6 +51,5 @@ def compare():
     )
     row("2,000 toys", "bayesinf, one worker", one["process"], two["process"])
     small, large = timed(ours, 1000), timed(ours, 10_000)
-    print(
-        f"| 10,000 toys | | | {large['process']:.3g} | | {large['MB']:.0f} MB; {small['MB']:.0f} MB at 1,000 |"
-    )
+    memory = f"{large['MB']:.0f} MB; {small['MB']:.0f} MB at 1,000"
+    print(f"| 10,000 toys | | | {large['process']:.3g} | | {memory} |")

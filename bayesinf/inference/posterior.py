@@ -159,7 +159,7 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator, quick: bool)
 
 
 def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | None:
-    """A weighted sample about the one mode, if its weights are so even that NUTS can add nothing."""
+    """A weighted sample about the one mode, if its weights are even enough to need no NUTS."""
     chart, modes, tails = surveyed
     if len(modes) > 1 or chart.target.size > WEIGHTED:
         return None

@@ -4,6 +4,7 @@ A fit's seed follows from the study's seed and the model's digest, so it does no
 in what order it runs, and equal models need only one fit.
 """
 
+import json
 import pickle
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -226,13 +227,7 @@ class _Study:
         """Fit one finished model again: a statistic also depends on the variables that it uses."""
         if not self.verified and not stored["failed"]:
             self.verified = True
-            fresh = self.job.row(model.digest, model)
-            sampled = [key for key in stored if f"{key}_mc_error" in stored]
-            if fresh.keys() != stored.keys() or any(
-                abs(fresh[key] - stored[key])
-                > 5 * stored[f"{key}_mc_error"] + 1e-9 * abs(stored[key])
-                for key in sampled
-            ):
+            if json.dumps(self.job.row(model.digest, model)) != json.dumps(stored):
                 raise self.store.foreign()
 
     def _flush(self, last: bool) -> None:

@@ -111,7 +111,7 @@ class Observation(Component):
         raise SpecError(f"{self._what('a bootstrap')} needs Events, Measurements or a Curve")
 
     def log_saturated(self, data: Expression) -> Expression:
-        """The part of the log likelihood that a perfect prediction would leave, if data change it."""
+        """The log likelihood of a perfect prediction, up to a constant."""
         return Constant(0.0)
 
     def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
