@@ -87,6 +87,32 @@ class Lighthouse:
         return bi.Events("x", FLASHES, bi.Cauchy(*place))
 
 
+class Cubic:
+    size = 4
+    design = np.vander(np.linspace(-1, 1, 20), 4)
+    y = design @ [1, -2, 0.5, 3] + np.random.default_rng(1).normal(0, 0.3, 20)
+
+    @property
+    def exact(self):
+        covariance = 0.09 * np.eye(20) + 25 * self.design @ self.design.T
+        squares = self.y @ np.linalg.solve(covariance, self.y)
+        return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * covariance)[1])
+
+    def prior(self, u):
+        return 5 * special.ndtri(u)
+
+    def log_likelihood(self, p):
+        pulls = (self.y - self.design @ p) / 0.3
+        return -0.5 * pulls @ pulls - 10 * np.log(2 * np.pi * 0.09)
+
+    def pymc(self, pm):
+        pm.Normal("y", self.design @ pm.Normal("p", 0, 5, shape=4), 0.3, observed=self.y)
+
+    def ours(self, bi):
+        expected = self.design @ bi.Parameter("p", bi.Normal(0, 5), 4)
+        return bi.Measurements("y", self.y, errors=0.3, expected=expected)
+
+
 def ours(problem, seed):
     import bayesinf as bi
 
@@ -132,8 +158,8 @@ def repeated(method, name, seeds):
     return {"first": seconds[0], "later": np.mean(seconds[1:]), "rms": rms}
 
 
-def compare():
-    for name in "Radiata", "Sideband", "Lighthouse":
+def compare(names=("Radiata", "Lighthouse", "Cubic", "Sideband")):
+    for name in names:
         mine = timed(repeated, "ours", name, 20, cold=True)
         for method, seeds in ("dynesty", 4), ("nautilus", 2), ("smc", 4):
             peer = timed(repeated, method, name, seeds, cold=True)

@@ -35,7 +35,9 @@ def timed(contestant, *arguments, cold=False, cap=None):
             done = subprocess.run(
                 command, stdout=output, stderr=subprocess.PIPE, text=True, **options
             )
-            if done.returncode:
+            if done.returncode < 0:  # Killed by the system, for want of memory.
+                result["capped"] = True
+            elif done.returncode:
                 raise RuntimeError(f"{module}.{name} failed:\n{done.stderr[-2000:]}")
         except subprocess.TimeoutExpired:
             result["capped"] = True

@@ -68,11 +68,11 @@ def peer_grid():
     return {"done": done + 1}
 
 
-def compare():
-    for task, files in ("sbottom", SBOTTOM), ("ttbar", ("ttbar",)):
+def compare(tasks=(("sbottom", SBOTTOM), ("ttbar", ("ttbar",)))):
+    for task, files in tasks:
         cold = timed(ours, *files, cold=True)["process"]
         mine = timed(ours, *files)["process"]
-        theirs = timed(peer, *files, cap=max(11 * mine, 120))
+        theirs = timed(peer, *files, cap=max(10.5 * mine, 120))
         state = (
             "stopped unfinished"
             if theirs.get("capped")

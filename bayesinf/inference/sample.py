@@ -95,7 +95,12 @@ class Ranked:
 
     def quantile(self, level: float) -> tuple[float, float]:
         """A quantile and its error."""
-        return float(self.value_at(level)), float(batch_error(self.deviations(level)))
+        # Evenly spaced batches can all agree by chance, so the spacing of the points counts too.
+        place = np.searchsorted(self.levels, level)
+        near = self.values[max(place - 16, 0) : place + 16]
+        spacing = np.median(np.diff(near[:: max(len(near) // 4, 1)])) / max(len(near) // 4, 1)
+        error = np.hypot(batch_error(self.deviations(level)), 1.5 * spacing)
+        return float(self.value_at(level)), float(error)
 
     @cached_property
     def atoms(self) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ class Truth:
         known = self.given.keys() | self.draws.keys()
         needed = set(names(*(e for o in model.observations.values() for e in o.expressions)))
         self.left: list[Parameter] = []
-        for name, parameter in reversed(model.parameters.items()):
+        for name, parameter in reversed(list(model.parameters.items())):
             if name in needed and name not in known:
                 needed |= names(*parameter.needs).keys()
                 self.left.insert(0, parameter)

@@ -29,6 +29,11 @@ def test_errors_of_a_weighted_sample():
     assert max(found.mc_error for found in odds) <= 0.02
 
 
+def test_errors_in_one_dimension():
+    limits = [bi.fit(counting(0, 1), seed=seed)["s"].upper_limit() for seed in SEEDS]
+    assert 0.5 < rms_pull(limits, np.log(20)) <= 1.3
+
+
 def test_odds_of_a_model_against_itself_scatter_as_stated():
     model = sideband()
     odds = [bi.odds(bi.fit(model, seed=2 * i), bi.fit(model, seed=2 * i + 1)).db for i in SEEDS]

@@ -45,7 +45,7 @@ class Measured(Observation):
                 rule = "this is a mask, which must be True or False for each point"
                 self._require(name, mask, (mask == 0) | (mask == 1), rule)
                 self._require_shape(**{name: mask})
-                self._set(**{name: frozen(mask == 1) if mask.any() else None})
+                self._set(**{name: frozen(np.array(mask == 1)) if mask.any() else None})
 
     def _check_errors(self, errors: ErrorModel) -> None:
         self._require_shape(upper_limits=self.upper_limits, lower_limits=self.lower_limits)
