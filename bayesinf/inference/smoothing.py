@@ -66,6 +66,16 @@ class Smoothed:
         # The mean density of a sloping bin exceeds that at its centre.
         raw -= np.minimum((np.gradient(raw, self.centres) * np.diff(edges)) ** 2, 1) / 24
         noise = (cells / mass - ranked.shares[:, None])[:, 1:-1]
+        # Evenly spaced batches can all agree by chance, while each edge is still uncertain by a
+        # few points. Fixed stand-in deviations of that size carry this through all that follows.
+        points = np.maximum(np.bincount(bins, minlength=len(mass))[1:-1], 1)
+        stand_ins = np.random.default_rng(0).standard_normal(noise.shape)
+        noise = noise + stand_ins * 2.5 * np.sqrt(BATCHES) / points
+        # Nor is the noise taken to be less than the roughness from bin to bin shows.
+        roughness = np.quantile(np.abs(np.diff(raw, 2)) / batch_error(noise)[1:-1], 0.68) / np.sqrt(
+            6
+        )
+        noise *= max(1, roughness)
         self.log_density, self.deviations = _smooth(self.centres, raw, noise, mass[1:-1])
         self._raw, self._noise, self._mass = raw, noise, mass[1:-1]
 
@@ -123,12 +133,22 @@ class Smoothed:
         tops = [
             _top(self.centres[w], self._raw[w], self._noise[:, w], self._mass[w]) for w in windows
         ]
-        if fitting := [top for top in tops if top is not None][-3:]:
+        fitting = [top for top in tops if top is not None][-3:]
+        if len(fitting) > 1:
             # The widest window that fits may still be biased by more than its own error.
             (value, error), (widest, _) = fitting[0], fitting[-1]
             return value, np.hypot(error, (value - widest) / 2)
-        level = self.log_density >= self.log_density[peak] - 2 * self.error[peak]
-        return self.centres[peak], max(self.centres[level].std(), np.gradient(self.centres)[peak])
+        # With no clear top, it lies somewhere in the stretch that is as high as the peak.
+        noise = np.median(batch_error(self._noise)[windows[1]])
+        averaged = np.convolve(np.pad(self._raw, 3, "edge"), np.ones(7) / 7, "valid")
+        level = averaged >= averaged[peak] - 2 * noise
+        stretch = next(
+            run
+            for run in np.split(np.arange(len(level)), np.flatnonzero(np.diff(level)) + 1)
+            if peak in run
+        )
+        spread = max(self.centres[stretch].std(), np.gradient(self.centres)[peak])
+        return fitting[0][0] if fitting else self.centres[stretch].mean(), spread
 
     def _quantile(self, level: float, shift: Array | float = 0.0) -> tuple[float, float]:
         """A quantile whose level is itself uncertain, by `shift` in each batch."""
@@ -214,7 +234,9 @@ def _smooth(centres: Array, raw: Array, noise: Array, mass: Array) -> tuple[Arra
     count = len(centres)
     value, deviations = raw.copy(), noise.copy()
     # Neighbours share their errors, which steadies the test.
-    margin = 2 * np.convolve(np.pad(batch_error(noise), 1, "edge"), np.ones(3) / 3, "valid")
+    margin = (
+        2 * np.convolve(np.pad(batch_error(noise), 3, "edge") ** 2, np.ones(7) / 7, "valid") ** 0.5
+    )
     low, high, agrees = raw - 1.5 * margin, raw + 1.5 * margin, np.ones(count, bool)
     for half in (half for half in _WINDOWS if 2 * half < count):
         start = np.clip(np.arange(count) - half, 0, count - 2 * half - 1)
@@ -240,7 +262,8 @@ def _top(x: Array, raw: Array, noise: Array, mass: Array) -> tuple[float, float]
     t = (x - middle) / half
     fits = np.polynomial.polynomial.polyfit(t, np.vstack([raw, noise]).T, 4, w=np.sqrt(mass))
     curve = np.polynomial.Polynomial(fits[:, 0])
-    misfit = np.square((raw - curve(t)) / batch_error(noise)).mean()
+    # Pooled, since the batches of a quasi-random sample can agree by chance in any one bin.
+    misfit = mass @ np.square(raw - curve(t)) / (mass @ np.square(batch_error(noise)))
     if misfit > 1.1 + 4 / np.sqrt(len(x)):
         return None
     grid = np.linspace(-1, 1, 401)
