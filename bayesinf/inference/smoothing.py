@@ -13,7 +13,7 @@ from bayesinf.inference.sample import BATCHES, Ranked, batch_error
 from bayesinf.spec.arrays import Array
 
 _WINDOWS = (3, 6, 12, 24, 48)
-_PEAK_WINDOWS = (4, 8, 14, 22, 32, 45, 60, 75, 90)
+_PEAK_WINDOWS = (4, 8, 14, 22, 32, 45)
 _DEGREE = 3
 _FEWEST_IN_BIN = 20
 
@@ -134,10 +134,10 @@ class Smoothed:
             _top(self.centres[w], self._raw[w], self._noise[:, w], self._mass[w]) for w in windows
         ]
         fitting = [top for top in tops if top is not None][-3:]
-        if len(fitting) > 1:
+        if fitting and any(tops[3:]):
             # The widest window that fits may still be biased by more than its own error.
             (value, error), (widest, _) = fitting[0], fitting[-1]
-            return value, np.hypot(error, (value - widest) / 2)
+            return value, np.hypot(error, value - widest)
         # With no clear top, it lies somewhere in the stretch that is as high as the peak.
         noise = np.median(batch_error(self._noise)[windows[1]])
         averaged = np.convolve(np.pad(self._raw, 3, "edge"), np.ones(7) / 7, "valid")
