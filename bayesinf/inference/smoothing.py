@@ -274,4 +274,6 @@ def _top(x: Array, raw: Array, noise: Array, mass: Array) -> tuple[float, float]
         return None
     slopes = np.polynomial.polynomial.polyval(top, np.polynomial.polynomial.polyder(fits[:, 1:]))
     top -= curve.deriv()(top) / bend
-    return float(middle + half * top), float(half * batch_error(slopes / bend))
+    # A skewed peak has a fifth power too, which is left out. It goes as the cube of the skew.
+    bias = 0.4 * min(abs(curve.deriv(3)(top) / (3 * bend)), 0.7) ** 3
+    return float(middle + half * top), float(half * np.hypot(batch_error(slopes / bend), bias))
