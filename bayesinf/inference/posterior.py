@@ -166,22 +166,17 @@ def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | N
     found = importance.about_mode(chart, modes[0].shape, _outskirts(list(tails.values())), rng)
     if found is None:
         return None
-    chosen = found.sample.resampled(ESS, rng).reshape(CHAINS, -1)
+    posterior = _of_weights(found, ESS, None, rng)
+    return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
+
+
+def _of_weights(
+    found: Weighted, count: int, diagnostics: Diagnostics | None, rng: Any
+) -> Posterior:
+    """A weighted sample, with `count` draws that are resampled from it."""
+    chosen = found.sample.resampled(count, rng).reshape(CHAINS, -1)
     draws, statistics = found.sample.x[chosen], {"lp": found.log_density[chosen]}
-    beyond = found.beyond[:64]
-    return Posterior(
-        found.sample,
-        draws,
-        statistics,
-        None,
-        lambda: found.evidence,
-        True,
-        "",
-        beyond,
-        chart,
-        modes,
-        tails,
-    )
+    return Posterior(found.sample, draws, statistics, diagnostics, lambda: found.evidence, True)
 
 
 def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> Run:
@@ -226,13 +221,11 @@ def _by_weights(
         return None
     if main.converged and _agree(main, found, modes):
         draws, statistics = main.chains.x, _statistics(main)
-    else:
-        count = CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
-        chosen = found.sample.resampled(count, rng).reshape(CHAINS, -1)
-        draws, statistics = found.sample.x[chosen], {"lp": found.log_density[chosen]}
-    return Posterior(
-        found.sample, draws, statistics, main.diagnostics, lambda: found.evidence, True
-    )
+        return Posterior(
+            found.sample, draws, statistics, main.diagnostics, lambda: found.evidence, True
+        )
+    count = CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
+    return _of_weights(found, count, main.diagnostics, rng)
 
 
 def _nearly_precise(found: Weighted) -> bool:

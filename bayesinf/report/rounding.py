@@ -44,13 +44,6 @@ class Rounded:
             else f"{self.value} {errors}"
         )
 
-    def latex(self) -> str:
-        same = self.plus == self.minus
-        text = self.value + (
-            rf" \pm {self.plus}" if same else f"^{{+{self.plus}}}_{{-{self.minus}}}"
-        )
-        return rf"\left({text}\right) \times 10^{{{self.exponent}}}" if self.exponent else text
-
 
 def _digits(number: float, place: int, exponent: int) -> str:
     rounded = round(number / 10.0**exponent, exponent - place)
