@@ -37,7 +37,7 @@ class Target:
     """A log density on a box.
 
     Attributes:
-        kernel: The compiled density.
+        compile: Gives the compiled density, which a loaded fit may never need.
         lower: The lower bounds, which may be infinite.
         upper: The upper bounds.
         quantile: Turns rows of uniform numbers into points that follow the priors, with NaN
@@ -50,7 +50,7 @@ class Target:
         tilt: A further term of the log density, and its gradient. NUTS cannot use it.
     """
 
-    kernel: Kernel
+    compile: Callable[[], Kernel]
     lower: Array
     upper: Array
     quantile: Callable[[Array], Array]
@@ -61,6 +61,10 @@ class Target:
     watched: Callable[[Array], Array] = np.asarray
     tilt: Callable[[Array], tuple[Array, Array]] | None = None
     progress: Progress = field(default_factory=Progress)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.compile()
 
     @property
     def size(self) -> int:

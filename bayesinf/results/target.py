@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesinf.compiler.kernel import Kernel
 from bayesinf.compiler.merging import joined_priors
 from bayesinf.compiler.plan import Plan
 from bayesinf.errors import SpecError
@@ -50,7 +51,10 @@ def target_of(
         values = plan.values(x, 0)
         return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
 
-    kernel, progress = (kernel_of or plan).kernel, progress or Progress()
+    def kernel() -> Kernel:
+        return (kernel_of or plan).kernel
+
+    progress = progress or Progress()
     return Target(
         kernel, lower, upper, quantile, improper, heavy, power, level, watched, None, progress
     )
