@@ -46,7 +46,9 @@ if TYPE_CHECKING:
     from bayesinf.results.odds import Odds, odds
     from bayesinf.results.propagation import propagate
     from bayesinf.results.pymc_export import to_pymc
+    from bayesinf.results.saving import load
     from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
+    from bayesinf.studies.plots import plot_coverage, plot_limits
     from bayesinf.studies.toys import asimov, simulate
 
 __version__ = "0.1.0"
@@ -62,6 +64,8 @@ _LAZY = {
     "results.fit": ["Fit", "fit"],
     "results.marginal": ["Marginal"],
     "studies.ensembles": ["bootstrap", "coverage", "ensemble", "expected_limits", "scan"],
+    "results.saving": ["load"],
+    "studies.plots": ["plot_coverage", "plot_limits"],
     "studies.toys": ["asimov", "simulate"],
     "results.odds": ["Odds", "odds"],
 }
@@ -125,8 +129,11 @@ __all__ = [
     "fit",
     "frequentist",
     "integral",
+    "load",
     "log_density",
     "odds",
+    "plot_coverage",
+    "plot_limits",
     "propagate",
     "read_hepdata",
     "read_histfactory",

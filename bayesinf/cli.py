@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import bayesinf as bi
+from bayesinf.report.files import writable
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -26,6 +27,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("file", type=Path, metavar="FILE")
     run.add_argument("--seed", type=int, help="the same seed gives the same numbers")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
+    run.add_argument("--save", type=Path, metavar="FIT.nc", help="save the fit, for bi.load")
+    run.add_argument("--report", type=Path, metavar="PAGE.html", help="write a report")
     run.add_argument("--patch", help="a JSON patch for the workspace, or a name in the patchset")
     run.add_argument(
         "--patchset", type=Path, help="a patchset; without --patch, all of it is fitted"
@@ -50,7 +53,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
+    # Before a long fit, and not after it.
+    outputs = [writable(path) for path in (options.save, options.report) if path]
+    inputs = {
+        Path(path).resolve() for path in (options.file, options.patch, options.patchset) if path
+    }
+    if len(set(outputs) - inputs) < len(outputs):
+        raise bi.SpecError("--save and --report each need a file of their own, which is no input")
     if options.patchset and not options.patch:
+        if outputs:
+            raise bi.SpecError("--save and --report are for one fit; choose it with --patch")
         _scan(options)
         return
     if options.file.suffix.lower() == ".json" or options.patch:
@@ -60,6 +72,8 @@ def _run(options: argparse.Namespace) -> None:
         with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
             model, null = _read(options.file)
     fit = bi.fit(model, seed=options.seed)
+    if options.save:
+        fit.save(options.save)
     odds = None if null is None else bi.odds(fit, null)
     if options.json:
         print(json.dumps(_record(fit, odds), indent=2, allow_nan=False))
@@ -67,6 +81,8 @@ def _run(options: argparse.Namespace) -> None:
         print(fit)
         if odds is not None:
             print(odds)
+    if options.report:
+        fit.report(options.report, odds)
 
 
 def _workspace(options: argparse.Namespace) -> bi.Model:

@@ -1,5 +1,6 @@
 """Numbers rounded as the Particle Data Group does (Review of Particle Physics, Introduction)."""
 
+import re
 from dataclasses import dataclass
 from math import floor, isfinite, log10
 
@@ -34,15 +35,32 @@ class Rounded:
         centre, above, below = (_digits(x, place, exponent) for x in (value, plus, minus))
         return cls(centre, above, below, exponent)
 
-    def __str__(self) -> str:
-        errors = f"± {self.plus}" if self.plus == self.minus else f"+{self.plus} -{self.minus}"
+    def _written(self, symmetric: str, asymmetric: str, scaled: str) -> str:
         if self.plus == self.minus == "0":
             return self.value
-        return (
-            f"({self.value} {errors})e{self.exponent}"
-            if self.exponent
-            else f"{self.value} {errors}"
+        text = (symmetric if self.plus == self.minus else asymmetric).format(
+            self.value, self.plus, self.minus
         )
+        return scaled.format(text, self.exponent) if self.exponent else text
+
+    def __str__(self) -> str:
+        return self._written("{} ± {}", "{} +{} -{}", "({})e{}")
+
+    def latex(self) -> str:
+        """For math mode."""
+        return in_math(self._written(r"{} \pm {}", "{}^{{+{}}}_{{-{}}}", "({})e{}"))
+
+    def html(self) -> str:
+        # Smaller, and stacked, as in print.
+        style = "display:inline-block;vertical-align:middle;font-size:75%;line-height:1.1"
+        stacked = f'{{}} <span style="{style}">+{{}}<br>&minus;{{}}</span>'
+        text = self._written("{} ± {}", stacked, "({}) × 10<sup>{}</sup>")
+        return re.sub(r"-(?=\d)", "&minus;", text)
+
+
+def in_math(number: str) -> str:
+    """A number such as 1.2e-05, for LaTeX's math mode."""
+    return re.sub(r"e([-+]?\d+)", lambda match: rf" \times 10^{{{int(match[1])}}}", number)
 
 
 def _digits(number: float, place: int, exponent: int) -> str:

@@ -143,6 +143,10 @@ class _Averaged(Marginal):
         return None
 
     @property
+    def _own_prior(self) -> None:
+        return None
+
+    @property
     def draws(self) -> Array:
         chosen = self._sample.resampled(4000, np.random.default_rng(self._fit.seed))
         return frozen(self._values[chosen].reshape(-1, *self.shape))

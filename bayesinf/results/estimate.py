@@ -89,6 +89,12 @@ def check_level(level: Any, what: str = "level") -> float:
     return float(level)
 
 
+def level_of(kind: str, level: Any) -> float:
+    """The level that was asked for, or else the usual one for an interval or a limit."""
+    usual = 0.95 if kind in ("upper", "lower") else ONE_SIGMA
+    return usual if level is None else check_level(level)
+
+
 @dataclass(frozen=True)
 class Evidence:
     """The probability (or density) of the data under a model.

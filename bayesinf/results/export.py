@@ -2,29 +2,44 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.graph import evaluate
 from bayesinf.spec.observations.curve import Curve
 
 if TYPE_CHECKING:
+    import xarray as xr
+
     from bayesinf.results.fit import Fit
 
 #: A pointwise log likelihood or a parameter with more numbers than this is left out.
 MOST_NUMBERS = 100_000_000
 
 
-def variable_name(name: str) -> str:
-    """A name that xarray and netCDF accept: "/" becomes "∕", and ArviZ's own names gain a "_"."""
-    name = name.replace("/", "∕")
-    return f"{name}_" if name in ("chain", "draw") else name
+def storable(text: str) -> str:
+    return text.replace("\0", " ").encode("utf-8", "replace").decode()
 
 
-def to_arviz(fit: Fit) -> xr.DataTree:
+def variable_names(names: Iterable[str]) -> dict[str, str]:
+    """Names that xarray and netCDF accept. "/" becomes "∕", and one that is taken gains a "_"."""
+    keys, taken = {}, {"chain", "draw", ".", ".."}
+    for name in names:
+        key = storable(name).replace("/", "∕")
+        while key in taken or re.search(r"_(dim_\d+|part)$", key):
+            key += "_"
+        taken.add(keys.setdefault(name, key))
+    return keys
+
+
+def to_arviz(fit: Fit, most: int = MOST_NUMBERS) -> xr.DataTree:
+    import xarray as xr
+
+    keys = variable_names([*fit.model.parameters, *fit.model.observations])
     chains, draws, _ = fit.posterior.draws.shape
     count, values = chains * draws, fit.draw_values
 
@@ -33,7 +48,7 @@ def to_arviz(fit: Fit) -> xr.DataTree:
         dims = [f"{name}_dim_{axis}" for axis in range(len(shape))]
         coords: dict[str, Any] = {dim: np.arange(n) for dim, n in zip(dims, shape, strict=True)}
         if labels and shape == (len(labels),) and len(set(labels)) == len(labels):
-            coords[dims[0]] = list(labels)
+            coords[dims[0]] = [storable(label) for label in labels]
         if sampled:
             array = np.broadcast_to(array, (count, *shape)).reshape(chains, draws, *shape)
             dims = ["chain", "draw", *dims]
@@ -47,15 +62,15 @@ def to_arviz(fit: Fit) -> xr.DataTree:
         "log_likelihood": {},
     }
     for name, parameter in fit.model.parameters.items():
-        if count * parameter.size <= MOST_NUMBERS:
-            key = variable_name(name)
+        if count * parameter.size <= most:
+            key = keys[name]
             texts = {"units": parameter.unit, "long_name": parameter.label}
-            attributes = {k: text for k, text in texts.items() if text}
+            attributes = {k: storable(text) for k, text in texts.items() if text}
             groups["posterior"][key] = variable(key, values[name]).assign_attrs(attributes)
     for name, observation in fit.model.observations.items():
-        key, data, labels = variable_name(name), np.atleast_1d(observation.data), observation.labels
+        key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
-        if 0 < count * data.size <= MOST_NUMBERS:
+        if 0 < count * data.size <= most:
             # A point that is left out takes its true x with it, so that must be integrated out.
             integrated = fit.plan.model.observations.get(name, observation).pointwise
             term = (

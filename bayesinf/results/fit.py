@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.compiler.plan import Draws, Plan, require_model
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
+from bayesinf.report import files, html
 from bayesinf.results import (
     budget,
+    display,
     export,
     goodness,
     likelihoods,
@@ -21,6 +24,7 @@ from bayesinf.results import (
     sampling,
     tables,
     verdict,
+    versions,
 )
 from bayesinf.results import priors as prior_changes
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
@@ -70,6 +74,11 @@ def fitted(
     return result
 
 
+def _plots(module: str) -> Any:
+    """matplotlib takes half a second to import, so it waits for the first figure."""
+    return import_module(f"bayesinf.results.plots.{module}")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The posterior of a model. `fit[name]` and `fit[expression]` give marginals.
@@ -90,22 +99,25 @@ class Fit:
     #: The sampled fit that a resampled one was made from, and the priors in which they differ.
     origin: Fit | None = None
     changed: tuple[str, ...] = ()
+    #: The versions that a loaded fit was made with.
+    made_with: Mapping[str, str] | None = None
     _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Machine code cannot be pickled, but the seed gives the same fit again.
-        if self.origin is None:
-            return fit, (self.model, self.seed, self.requested_ess or None)
-        return Fit.with_priors, (
-            self.origin,
-            {k: self.model.parameters[k].prior for k in self.changed},
-        )
+        from bayesinf.results.state import fit_of, state_of
+
+        return fit_of, (state_of(self),)
 
     def __deepcopy__(self, memo: Any) -> Fit:
         return self
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of bayesinf and of its libraries that made these numbers."""
+        return dict(self.made_with or versions.installed())
 
     @cached_property
     def sample_values(self) -> Draws:
@@ -231,7 +243,7 @@ class Fit:
 
     def residuals(self, observation: str) -> pd.DataFrame:
         """Each point's `data`, median `prediction`, `error` and `pull`."""
-        return predictions.residuals(self, observation)
+        return predictions.residuals(self, predictions.observation_of(self, observation))
 
     def membership(self, observation: str, values: Any = None, signal: int = 0) -> Any:
         """Each event's probability of being signal, or each point's of being an outlier.
@@ -272,7 +284,7 @@ class Fit:
         The columns are `mean` and `std` (NaN if they do not exist), `median` and its `mc_error`,
         the central interval from `lower` to `upper`, the 95 % `upper_limit`, and `ess`.
         """
-        return tables.summary(self, level)
+        return tables.summary(self, level, self.model.parameters)
 
     def covariance(self, names: Any = None) -> pd.DataFrame:
         """The posterior covariance of all the parameters, or of these names and expressions."""
@@ -281,6 +293,70 @@ class Fit:
     def to_arviz(self) -> xr.DataTree:
         """The draws, the sampler's statistics, the data and the pointwise log likelihood."""
         return export.to_arviz(self)
+
+    def plot(
+        self,
+        observation: Any = None,
+        ax: Any = None,
+        xlabel: str | None = None,
+        ylabel: str | None = None,
+        bins: Any = None,
+    ) -> Any:
+        """The data with the fitted band, over their pulls, as a matplotlib figure.
+
+        Args:
+            observation: A name, or a list of names. By default, the first twelve.
+            ax: For one observation, the axes to draw on. The pulls take the bottom of them.
+            xlabel: The label of the x axis.
+            ylabel: The label of the y axis.
+            bins: How many bins `Events` are shown in, or the edges of the bins of `Counts`.
+        """
+        return _plots("observations").figure(self, observation, ax, xlabel, ylabel, bins)
+
+    def plot_corner(self, names: Any = None) -> Any:
+        """Each marginal and each pair, for up to twelve names or expressions; by default six."""
+        return _plots("marginals").pairs(self, names)
+
+    def plot_priors(self, name: str, priors: Any, of: Any = None, ax: Any = None) -> Any:
+        """The posterior under each of several priors. The arguments are as for `compare_priors`."""
+        return _plots("marginals").under_priors(self, name, priors, of, ax)
+
+    def plot_pulls(self, ax: Any = None, most: int = 30) -> Any:
+        """The table of `pulls` as a figure, for the `most` sources that the data changed most."""
+        return _plots("sources").pulls(self, most, ax)
+
+    def plot_error_budget(
+        self, name: Any, groups: Any = None, ax: Any = None, most: int = 15
+    ) -> Any:
+        """The table of `error_budget` as a figure. Past the `most` largest, rows are joined."""
+        return _plots("sources").budget(self, name, groups, most, ax)
+
+    def latex(self, names: Any = None) -> str:
+        """A LaTeX tabular of the parameters, or of these names and expressions."""
+        chosen = [p.name for p in verdict.leading(self)] if names is None else names
+        return display.table_latex(tables.marginals(self, chosen))
+
+    def report(self, path: Any, odds: Any = None) -> None:
+        """Write one self-contained HTML page: the result, the model, figures, seed and versions.
+
+        Args:
+            path: The file.
+            odds: A result of `bi.odds`, to be shown too.
+        """
+        from bayesinf.results.page import page
+
+        files.writable(path)
+        files.write(path, page(self, odds).encode("utf-8", "replace"))
+
+    def save(self, path: Any) -> None:
+        """Write the fit and its spec to a netCDF file, which `bi.load` and ArviZ both open."""
+        from bayesinf.results.saving import save
+
+        save(self, path)
+
+    def _repr_html_(self) -> str:
+        title = html.tag("b", verdict.title(self))
+        return html.block(html.tag("p", title, f" (seed {self.seed})"), display.fit_html(self))
 
     def __str__(self) -> str:
         return verdict.text(self)

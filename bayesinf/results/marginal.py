@@ -14,10 +14,11 @@ from bayesinf.inference.convergence import standardised
 from bayesinf.inference.sample import Ranked, Sample
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.rounding import Rounded
-from bayesinf.results import likelihoods
-from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
+from bayesinf.results import display, likelihoods
+from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates, level_of
 from bayesinf.results.moments import missing_moments
 from bayesinf.spec.arrays import Array, Shape, as_array, frozen, locate, require
+from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete, as_key
 from bayesinf.spec.expression import Constant, Expression
 from bayesinf.spec.graph import evaluate, names
@@ -47,12 +48,19 @@ class Marginal:
         return str(self._expression)
 
     @property
+    def _source(self) -> Expression:
+        """The vector that this is taken from, or else the expression itself."""
+        node = self._expression
+        return node.children[0] if node.op == "take" and node.children[0].ndim == 1 else node
+
+    @property
     def unit(self) -> str:
-        return getattr(self._expression, "unit", "")
+        return getattr(self._source, "unit", "")
 
     @property
     def label(self) -> str:
-        return getattr(self._expression, "label", "") or self.name
+        label = getattr(self._source, "label", "")
+        return label + self.name.removeprefix(str(self._source)) if label else self.name
 
     @property
     def shape(self) -> Shape:
@@ -98,9 +106,9 @@ class Marginal:
 
     def _support(self, element: int) -> Pair:
         ends = [-np.inf, np.inf]
-        node, position = self._expression, element
-        if node.op == "take" and node.children[0].ndim == 1:
-            node, position = node.children[0], np.asarray(node.children[1]).flat[element]
+        node, position = self._source, element
+        if node is not self._expression:
+            position = np.asarray(self._expression.children[1]).flat[element]
         if isinstance(node, Parameter):
             for side, end in enumerate(node.prior.support):
                 if isinstance(end, Constant):
@@ -265,6 +273,14 @@ class Marginal:
         return self._expression if isinstance(self._expression, Parameter) else None
 
     @property
+    def _own_prior(self) -> Distribution | None:
+        """The prior of a single number, if it stands by itself."""
+        parameter = self._source
+        if not isinstance(parameter, Parameter) or not parameter.prior.is_numeric:
+            return None
+        return None if parameter.prior.value_shape else parameter.prior
+
+    @property
     def is_discrete(self) -> bool:
         parameters = [self._fit.model.parameters[name] for name in names(self._expression)]
         if all(isinstance(parameter.prior, Discrete) for parameter in parameters):
@@ -305,6 +321,40 @@ class Marginal:
         """This posterior as a distribution, to be the prior of the next analysis."""
         self._need_scalar("as_prior")
         return likelihoods.as_prior(self)
+
+    def plot(
+        self,
+        ax: Any = None,
+        level: float | None = None,
+        kind: str = "central",
+        label: str | None = None,
+    ) -> Any:
+        """The posterior with its prior, as a matplotlib figure. A vector shows each interval.
+
+        Args:
+            ax: The axes to draw on. Several marginals can share them.
+            level: The probability to shade: by default 68.27 %, or 95 % for a limit.
+            kind: A "central" or "shortest" interval, or an "upper" or "lower" limit.
+            label: Names the posterior in the legend.
+        """
+        from bayesinf.results.plots import marginals
+
+        return marginals.marginal(self, ax, level, kind, label)
+
+    def latex(self, level: float | None = None, kind: str = "central") -> str:
+        """The median with its "central" interval, or an "upper" or "lower" limit, in LaTeX.
+
+        It is for text mode, and rounded by the Particle Data Group's rule. A vector gives a table.
+        """
+        if kind not in ("central", "upper", "lower"):
+            raise SpecError(f"kind is {kind!r}, but it must be 'central', 'upper' or 'lower'")
+        if self.shape and level is None and kind == "central":
+            return display.table_latex([self])
+        self._need_scalar("latex, with a level or a kind,")
+        return display.marginal_latex(self, level_of(kind, level), kind)
+
+    def _repr_html_(self) -> str:
+        return display.marginal_html(self)
 
     def _need_scalar(self, what: str) -> None:
         if self.shape:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesinf.errors import ImproperError, SpecError
+from bayesinf.report import html
 from bayesinf.results.estimate import DB, Estimate
 from bayesinf.results.fit import Fit, fit
 from bayesinf.results.maxima import best_log_likelihood
@@ -54,13 +55,32 @@ class Odds:
         """What remains of the odds: the price of prior volume that the data rule out."""
         return self.log_bayes_factor.scaled(DB, -self.likelihood_db)
 
-    def __repr__(self) -> str:
+    @property
+    def _in_words(self) -> str:
         decades = abs(self.db) / 10
-        power = f"{10 ** (decades % 1):.1f}e{int(decades)}"
-        ratio = f"{10**decades:.3g}" if decades < 2.999 else power
-        side = "in favour" if self.db >= 0 else "against"
-        error = f"Monte Carlo error {self.db.mc_error:.1g}"
-        return f"Odds: {self.db:+.2f} dB ({error}), {ratio} to 1 {side}"
+        mantissa, carry = f"{10 ** (decades % 1):.1e}".split("e")
+        ratio = (
+            f"{10**decades:.3g}" if decades < 2.999 else f"{mantissa}e{int(decades) + int(carry)}"
+        )
+        return f"{ratio} to 1 {'in favour' if self.db >= 0 else 'against'}"
+
+    def latex(self) -> str:
+        """The odds in decibels, for LaTeX's text mode."""
+        return rf"${self.db:+.1f}$\,dB"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            (html.tag("b", "Odds"), f"{self.db:+.2f} dB, or {self._in_words}"),
+            ("Probability of the first hypothesis", f"{self.probability:.6g}"),
+            ("Prior odds", f"{self.prior_db:+.2f} dB"),
+            ("Monte Carlo error", f"{self.db.mc_error:.1g} dB"),
+        ]
+        return html.block(html.table([], rows))
+
+    def __repr__(self) -> str:
+        return (
+            f"Odds: {self.db:+.2f} dB (Monte Carlo error {self.db.mc_error:.1g}), {self._in_words}"
+        )
 
 
 def odds(h1: Fit | Model, h0: Fit | Model, prior_odds: float = 1, seed: int | None = None) -> Odds:

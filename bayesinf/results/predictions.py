@@ -12,7 +12,7 @@ from bayesinf.errors import SpecError
 from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results.estimate import estimates
 from bayesinf.results.marginal import Marginal
-from bayesinf.spec.arrays import as_array
+from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Outliers
 from bayesinf.spec.expression import Constant, Expression
 from bayesinf.spec.graph import evaluate
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
 
 _MOST_EVENTS = 5000
+_MOST_NUMBERS = 2e6
 
 
 def observation_of(fit: Fit, observation: Any) -> Observation:
@@ -47,19 +48,24 @@ def predict(fit: Fit, name: Any, x: Any) -> Marginal:
     return fit[observation.at_new(x)]
 
 
-def residuals(fit: Fit, name: Any) -> pd.DataFrame:
-    observation = observation_of(fit, name)
+def quantiles(fit: Fit, points: Observation | None, expression: Expression, levels: Any) -> Array:
+    """Quantiles for display, one level a row, from as many draws as their size allows."""
+    if points is not None:
+        expression = _for_each_point(points, expression)
+    expression = fit.resolve(ravel(expression))
+    count = int(np.clip(_MOST_NUMBERS / expression.size, 100, 2000))
+    draws = fit.plan.values(fit.posterior.few_draws(count), fit.seed)
+    return np.quantile(evaluate(expression, draws), levels, axis=0)
+
+
+def residuals(fit: Fit, observation: Observation, precise: bool = True) -> pd.DataFrame:
     observation = observation.binned() if isinstance(observation, Events) else observation
-    draws = fit.plan.values(fit.posterior.few_draws(500), fit.seed)
-    noise = evaluate(fit.resolve(ravel(_for_each_point(observation, observation.noise))), draws)
-    error, data = np.median(noise, axis=0), observation.data.ravel()
-    if data.size <= 1000:
-        prediction = np.ravel(
-            np.asarray(fit[_for_each_point(observation, observation.prediction)].median)
-        )
+    expected, data = observation.prediction, observation.data.ravel()
+    (error,) = quantiles(fit, observation, observation.noise, [0.5])
+    if precise and data.size <= 1000:
+        prediction = np.ravel(np.asarray(fit[_for_each_point(observation, expected)].median))
     else:
-        expected = fit.resolve(ravel(_for_each_point(observation, observation.prediction)))
-        prediction = np.median(evaluate(expected, draws), axis=0)
+        (prediction,) = quantiles(fit, observation, expected, [0.5])
     pull = np.divide(data - prediction, error, out=np.zeros(data.size), where=error > 0)
     if isinstance(observation, Measured):
         pull[np.logical_or(*observation.masks).ravel()] = np.nan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -92,24 +92,35 @@ def _extends(old: Plan, new: Plan, changed: list[str]) -> bool:
     return True
 
 
-def compare_priors(fit: Fit, name: Any, priors: Any, of: Any, level: float) -> pd.DataFrame:
+def each(fit: Fit, name: Any, priors: Any, watched: Any) -> Iterator[tuple[Any, Fit]]:
+    """The fit under each of a list or a dict of priors, with its label."""
     if isinstance(priors, Distribution):
         priors = [priors]
-    rows = list(priors.items() if isinstance(priors, Mapping) else ((str(p), p) for p in priors))
-    watched = name if of is None else of
+    if not isinstance(priors, Iterable) or not (rows := _labelled(priors)):
+        raise SpecError("priors must be a list of distributions, or a dict of them by label")
     if fit[watched].shape:
-        raise SpecError(f"compare_priors watches a single number; give of= an element of {watched}")
-    table = []
+        raise SpecError(f"priors are compared on a single number; give of= an element of {watched}")
     for label, prior in rows:
         try:
             other = fit.with_priors({name: prior})
         except ImproperError as error:
             raise ImproperError(f"with {label}, {error}") from None
+        yield label, other
+
+
+def _labelled(priors: Any) -> list[tuple[Any, Any]]:
+    return list(priors.items() if isinstance(priors, Mapping) else ((str(p), p) for p in priors))
+
+
+def compare_priors(fit: Fit, name: Any, priors: Any, of: Any, level: float) -> pd.DataFrame:
+    watched, labels, table = name if of is None else of, [], []
+    for label, other in each(fit, name, priors, watched):
         marginal, log_evidence = other[watched], np.nan
         with suppress(ImproperError):
             log_evidence = other.evidence().log
         limit = marginal.upper_limit(level)
         numbers = [marginal.median, *marginal.interval(), limit, log_evidence]
+        labels.append(label)
         table.append([*numbers, other.method, limit.mc_error])
     columns = ["median", "lower", "upper", "upper_limit", "log_evidence", "method", "mc_error"]
-    return pd.DataFrame(table, pd.Index([label for label, _ in rows], name="prior"), columns)
+    return pd.DataFrame(table, pd.Index(labels, name="prior"), columns)

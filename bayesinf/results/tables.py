@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesinf.spec.arrays import Shape
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
+    from bayesinf.results.marginal import Marginal
 
 
 def element_names(name: str, shape: Shape) -> list[str]:
@@ -20,9 +22,14 @@ def element_names(name: str, shape: Shape) -> list[str]:
     ]
 
 
-def summary(fit: Fit, level: float) -> pd.DataFrame:
+def marginals(fit: Fit, quantities: Any) -> list[Marginal]:
+    """Of one name or expression, or of a list of them."""
+    return [fit[q] for q in (quantities if isinstance(quantities, list | tuple) else [quantities])]
+
+
+def summary(fit: Fit, level: float, names: Iterable[str]) -> pd.DataFrame:
     level, rows = check_level(level), {}
-    for name in fit.model.parameters:
+    for name in names:
         marginal = fit[name]
         ess = np.ravel(marginal.ess)
         for i, element in enumerate(element_names(name, marginal.shape)):
@@ -36,16 +43,12 @@ def summary(fit: Fit, level: float) -> pd.DataFrame:
 
 
 def covariance(fit: Fit, quantities: Any) -> pd.DataFrame:
-    if quantities is None:
-        quantities = list(fit.model.parameters)
-    marginals = [
-        fit[q] for q in (quantities if isinstance(quantities, list | tuple) else [quantities])
-    ]
+    chosen = marginals(fit, list(fit.model.parameters) if quantities is None else quantities)
     weights = fit.posterior.sample.weights
     columns = [np.empty((len(weights), 0))]
-    for marginal in marginals:
+    for marginal in chosen:
         _ = marginal.std  # Raises if there is none.
         columns.append((marginal._values - np.ravel(marginal.mean)) * np.sqrt(weights)[:, None])
     residuals = np.hstack(columns)
-    index = [element for m in marginals for element in element_names(m.name, m.shape)]
+    index = [element for m in chosen for element in element_names(m.name, m.shape)]
     return pd.DataFrame(residuals.T @ residuals, index, index)

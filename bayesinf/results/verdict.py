@@ -7,46 +7,69 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayesinf.report import rounding
-from bayesinf.results.marginal import Marginal
 from bayesinf.results.tables import element_names
 from bayesinf.spec.distributions.discrete import Discrete
+from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
+    from bayesinf.results.marginal import Marginal
 
 _MOST_ROWS = 24
 
 
 class Row(NamedTuple):
     name: str
-    value: str
+    label: str
+    value: rounding.Rounded | str
+    unit: str
     limit: str
 
 
-def rows(fit: Fit) -> tuple[list[Row], int]:
-    """The leading parameters, with that of interest first and sources last; and how many remain."""
+def leading(fit: Fit) -> list[Parameter]:
+    """The parameters worth showing, with that of interest first and sources last."""
     model = fit.model
+    latent = {
+        getattr(getattr(o, "latent", None), "name", None) for o in model.observations.values()
+    }
+    own = {name for o in model.observations.values() for name in o.own_parameters}
     order = sorted(
         model.parameters.values(),
-        key=lambda p: (p.name != model.poi, p.size > _MOST_ROWS, p.prior == UNIT_NORMAL),
+        key=lambda p: (
+            p.name != model.poi,
+            p.size > _MOST_ROWS,
+            p.prior == UNIT_NORMAL,
+            p.name in own,
+        ),
     )
+    return [parameter for parameter in order if parameter.name not in latent] or order
+
+
+def rows_of(marginal: Marginal, most: int | None = None) -> list[Row]:
+    names, labels = (
+        element_names(text, marginal.shape) for text in (marginal.name, marginal.label)
+    )
+    is_discrete = isinstance(getattr(marginal._own_parameter, "prior", None), Discrete)
+    found = []
+    for i, (name, label) in enumerate(zip(names[:most], labels, strict=False)):
+        if is_discrete:
+            shares = {k: np.ravel(p)[i] for k, p in marginal.probabilities.items()}
+            best = max(shares, key=shares.__getitem__)
+            value = f"{best:g} {marginal.unit}".rstrip()
+            found.append(Row(name, label, f"{value} with probability {shares[best]:.3f}", "", ""))
+        else:
+            found.append(Row(name, label, marginal._rounded(i), marginal.unit, _limit(marginal, i)))
+    return found
+
+
+def rows(fit: Fit) -> tuple[list[Row], int]:
+    """The rows of the leading parameters, and how many numbers remain."""
     found: list[Row] = []
-    latent = [getattr(o, "latent", None) for o in model.observations.values()]
-    latent = [getattr(parameter, "name", None) for parameter in latent]
-    for parameter in order:
-        if found and (len(found) + parameter.size > _MOST_ROWS or parameter.name in latent):
-            continue
-        marginal = fit[parameter.name]
-        for i, name in enumerate(element_names(parameter.name, parameter.shape)[:_MOST_ROWS]):
-            if isinstance(parameter.prior, Discrete):
-                shares = {k: np.ravel(p)[i] for k, p in marginal.probabilities.items()}
-                best = max(shares, key=shares.__getitem__)
-                found.append(Row(name, f"{best:g} with probability {shares[best]:.3f}", ""))
-                continue
-            value = f"{marginal._rounded(i)} {parameter.unit}".rstrip()
-            found.append(Row(name, value, _limit(marginal, i)))
-    return found, sum(parameter.size for parameter in order) - len(found)
+    for parameter in leading(fit):
+        if not found or len(found) + parameter.size <= _MOST_ROWS:
+            found += rows_of(fit[parameter.name], _MOST_ROWS)
+    return found, sum(parameter.size for parameter in fit.model.parameters.values()) - len(found)
 
 
 def _limit(marginal: Marginal, element: int) -> str:
@@ -92,15 +115,19 @@ def notes(fit: Fit) -> list[str]:
     return found[:6]
 
 
+def title(fit: Fit) -> str:
+    observed = list(fit.model.observations)
+    return f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)}"
+
+
 def text(fit: Fit) -> str:
     shown, more = rows(fit)
     table = [
-        Row("", "median, 68 % interval", "95 % limit" * any(row.limit for row in shown)),
-        *shown,
+        ("", "median, 68 % interval", "95 % limit" * any(row.limit for row in shown)),
+        *((row.name, f"{row.value} {row.unit}".rstrip(), row.limit) for row in shown),
     ]
     widths = [max(len(row[i]) for row in table) for i in (0, 1)]
-    observed = list(fit.model.observations)
-    lines = [f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)} (seed {fit.seed})"]
+    lines = [f"{title(fit)} (seed {fit.seed})"]
     lines += [f"  {a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in table if shown]
     lines += [f"  ... and {more} more in .summary()"] * bool(more)
     return "\n".join([*lines, status(fit), *notes(fit)])

@@ -253,7 +253,7 @@ def _holds_expression(values: Any) -> bool:
 def apply(op: str, *operands: Operand, static: tuple[Any, ...] = ()) -> Expression:
     """Build a node. What depends on no parameter is computed at once."""
     children = [as_expression(operand) for operand in operands]
-    shape = _shape(op, [child.shape for child in children], static)
+    shape = shape_of(op, [child.shape for child in children], static)
     if all(isinstance(child, Constant) for child in children):
         return _fold(op, children, static)
     if op in ("add", "multiply"):
@@ -286,7 +286,7 @@ def _splice(op: str, children: list[Expression]) -> list[Expression]:
     return [*others, folded] if op == "add" else [folded, *others]
 
 
-def _shape(op: str, shapes: list[Shape], static: tuple[Any, ...]) -> Shape:
+def shape_of(op: str, shapes: list[Shape], static: tuple[Any, ...]) -> Shape:
     operation = OPERATIONS[op]
     try:
         if operation.shape is None:

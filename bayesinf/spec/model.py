@@ -10,7 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.report import html
 from bayesinf.spec import correlations as correlating
+from bayesinf.spec import description
 from bayesinf.spec.arrays import check_name, require
 from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
@@ -232,20 +234,22 @@ class Model:
     def nodes(self) -> list[Expression]:
         return walk(*(e for o in self.observations.values() for e in o.expressions), priors=True)
 
+    def diagram(self, ax: Any = None) -> Any:
+        """The Bayesian network, as a matplotlib figure.
+
+        Rounded boxes are parameters and shaded ones are data. Full arrows are probabilistic
+        relations, and dashed ones functional. In a large model, alike parameters share a box.
+        """
+        from bayesinf.report.figures.network import figure
+        from bayesinf.spec.network import network
+
+        return figure(*network(self), ax)
+
+    def _repr_html_(self) -> str:
+        return html.block(description.as_html(self, most=20))
+
     def __str__(self) -> str:
-        lines = ["Model", "  Observations"]
-        lines += [f"    {name}: {observation}" for name, observation in self.observations.items()]
-        lines += ["  Priors"] * bool(self.parameters)
-        for name, parameter in self.parameters.items():
-            shape = str(list(parameter.shape)) if parameter.shape else ""
-            unit = f" {parameter.unit}" if parameter.unit else ""
-            note = "" if parameter.prior.is_proper else "  (improper)"
-            lines.append(f"    {name}{shape} ~ {parameter.prior}{unit}{note}")
-        lines += ["  Correlations"] * bool(self.correlations)
-        lines += [f"    {a}, {b}: {value:.6g}" for (a, b), value in self.correlations.items()]
-        lines += ["  Fixed"] * bool(self.fixed)
-        lines += [f"    {name} = {value}" for name, value in self.fixed.items()]
-        return "\n".join(lines)
+        return description.as_text(self)
 
     __repr__ = __str__
 

@@ -41,6 +41,12 @@ def _scalar(model: Model, name: Any) -> str:
     return name
 
 
+def _about(model: Model, name: str, level: float) -> dict[str, Any]:
+    """What a figure of the result needs to know."""
+    parameter = model.parameters[name]
+    return {"level": level, "label": parameter.label, "unit": parameter.unit}
+
+
 def _describe(truth: Any) -> Any:
     """A fit counts by its model alone, so that a study can be resumed after fitting again."""
     if hasattr(truth, "model"):
@@ -114,6 +120,7 @@ def expected_limits(
     levels = ndtr(sigmas) + np.array([[0], [-1], [1]]) * np.sqrt(ndtr(sigmas) * ndtr(-sigmas) / n)
     band, low, high = np.quantile(limits, levels.clip(0, 1), method="inverted_cdf")
     series = pd.Series(band, pd.Index(sigmas, name="sigma"), name=name)
+    series.attrs = _about(model, name, level)
     series.attrs["mc_error"] = np.hypot((high - low) / 2, table.value_mc_error.median()).tolist()
     return series
 
@@ -157,7 +164,9 @@ def coverage(
     share = (covered + 0.5) / (n + 1)
     columns = {"coverage": covered / n, "error": np.sqrt(share * (1 - share) / n)}
     failed = table.failed.to_numpy().reshape(len(values), n).sum(1)
-    return pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=name))
+    result = pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=name))
+    result.attrs = _about(model, name, level)
+    return result
 
 
 def bootstrap(model: Model, statistic: Statistic, n: int, **options: Any) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from scipy import special
 from bayesinf.errors import SpecError
 from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.spec.arrays import Array, as_array, require
+from bayesinf.spec.poisson import central_interval
 
 _METHODS = ("central", "feldman-cousins", "root-n")
 MOST_COUNTS = 1e6
@@ -40,8 +41,7 @@ def poisson_interval(
         raise SpecError(f"it takes one background, and a method out of {', '.join(_METHODS)}")
     b, tail = float(known), (1 - level) / 2
     if method == "central":
-        lower = np.nan_to_num(special.gammaincinv(counts, tail)) - b
-        upper = special.gammainccinv(counts + 1, tail) - b
+        lower, upper = central_interval(counts, tail) - b
     elif method == "root-n":
         half = -special.ndtri(tail) * np.sqrt(counts)
         lower, upper = counts - half - b, counts + half - b

@@ -96,6 +96,12 @@ class Distribution(Component):
             raise SpecError(f"draw needs a whole number of draws, not {n!r}")
         return self.quantile(np.random.default_rng(seed).random((n, *self.value_shape)))
 
+    def plot(self, ax: Any = None, label: str | None = None) -> Any:
+        """The density, as a matplotlib figure. `label` names it in the legend."""
+        from bayesinf.spec.distributions.plotting import figure
+
+        return figure(self, ax, label)
+
     def need_numbers(self, method: str, proper: bool = False) -> None:
         if not self.is_numeric:
             raise SpecError(f"{self}.{method} needs numbers for arguments, not parameters")

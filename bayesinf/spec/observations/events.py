@@ -93,11 +93,25 @@ class Events(Observation):
     def prediction(self) -> Expression:
         return self.at_new(self.data)
 
-    def binned(self) -> Counts:
-        """The same in a histogram, for residuals."""
-        data, (lower, upper) = self.data, self.range
-        span = np.nan_to_num(self.range, neginf=data.min(initial=0), posinf=data.max(initial=1))
-        counts, edges = np.histogram(data, int(np.clip(np.sqrt(len(data)), 5, 60)), tuple(span))
+    def edges(self, bins: int | None = None) -> Array:
+        """Even bins across the range. An open end stops short of the stragglers of a heavy tail."""
+        data = self.data if len(self.data) else np.clip([0.0], *self.range)
+        first, third = np.quantile(data, [0.25, 0.75])
+        reach = 6 * (third - first) or np.inf
+        bulk = np.clip([first - reach, third + reach], data.min(), data.max())
+        bulk += np.array([-1, 1]) * (0.02 * np.ptp(bulk) or abs(bulk[0]) or 1)
+        supports = [shape.support for _, shape in self.spectrum.parts(*self.range)]
+        ends = np.array(
+            [[e.value if isinstance(e, Constant) else np.nan for e in s] for s in supports]
+        )
+        bulk = np.fmax(bulk[0], ends[:, 0].min()), np.fmin(bulk[1], ends[:, 1].max())
+        span = np.where(np.isfinite(self.range), self.range, bulk)
+        return np.linspace(*span, 1 + (bins or int(np.clip(np.sqrt(len(self.data)), 5, 60))))
+
+    def binned(self, bins: int | None = None) -> Counts:
+        """The same in a histogram, for residuals. Its outer bins take in what lies beyond them."""
+        data, (lower, upper), edges = self.data, self.range, self.edges(bins)
+        counts = np.histogram(data.clip(edges[0], edges[-1]), edges)[0]
         scale = 1.0 if self.extended else len(data) / self.spectrum.total
         expected = scale * self.spectrum.binned([lower, *edges[1:-1], upper])
         return Counts(self.name, counts, expected, x=(edges[1:] + edges[:-1]) / 2)

@@ -1,0 +1,1 @@
+"""Figures in matplotlib, drawn from plain arrays in the user's style."""

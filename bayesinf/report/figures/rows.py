@@ -1,0 +1,59 @@
+"""Figures with one named row for each number: pulls, error budgets, elements of a vector."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesinf.report.figures import canvas
+from bayesinf.report.figures.canvas import Array
+
+
+def _axes(ax: Any, names: Sequence[str]) -> Any:
+    width = canvas.usual_size()[0] + 0.6 * max(max(map(len, names)) - 15, 0) * canvas.em()
+    ax = canvas.axes(ax, width, (1.9 * len(names) + 8) * canvas.em())
+    canvas.name_ticks(ax.yaxis, range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    return ax
+
+
+def _key_above(ax: Any, entries: list[tuple[Any, str]]) -> None:
+    place = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    canvas.legend(ax, entries, ncols=len(entries), **place)
+
+
+def pulls(names: Sequence[str], shifts: Array, constraints: Array, ax: Any) -> Any:
+    ax = _axes(ax, names)
+    outer = ax.axvspan(-2, 2, color="C0", alpha=0.12, linewidth=0)
+    inner = ax.axvspan(-1, 1, color="C0", alpha=0.2, linewidth=0)
+    ax.axvline(0, color="C0", linewidth=1)
+    marks = ax.errorbar(shifts, range(len(names)), xerr=constraints, fmt="o", color=canvas.ink())
+    reach = max(2.5, 1.1 * (np.abs(shifts) + constraints).max())
+    ax.set_xlim(-reach, reach)
+    canvas.label_axes(ax, "Pull [σ of the prior]")
+    _key_above(ax, [(marks, "Posterior"), ((outer, inner), "Prior, 1σ and 2σ")])
+    return ax.figure
+
+
+def budget(names: Sequence[str], errors: Array, label: str, ax: Any) -> Any:
+    """The last two rows are the statistical error and the total."""
+    ax = _axes(ax, names)
+    bars = ax.barh(range(len(names)), errors, 0.65, color=["C0"] * (len(names) - 2) + ["C1", "0.5"])
+    texts = [np.format_float_positional(e, 2, False, False, "k").rstrip(".") for e in errors]
+    texts = texts if 1e-3 < errors.max() < 1e6 else [f"{error:.1e}" for error in errors]
+    ax.bar_label(bars, texts, padding=3, fontsize="small", **canvas.literal())
+    ax.set_xlim(0, 1.2 * errors.max() or 1)
+    canvas.label_axes(ax, label)
+    return ax.figure
+
+
+def elements(quantiles: Array, level: float, name: str, label: str, ax: Any) -> Any:
+    """The lower ends, the medians and the upper ends of a vector's elements, one a row."""
+    ax, (lower, median, upper) = canvas.axes(ax), quantiles
+    style = {"fmt": "o", "markersize": 4 if len(median) < 80 else 1}
+    marks = ax.errorbar(range(len(median)), median, [median - lower, upper - median], **style)
+    ax.locator_params("x", integer=True, min_n_ticks=1)
+    ax.margins(y=0.15)
+    canvas.label_axes(ax, f"Element of {name}", label)
+    canvas.legend(ax, [(marks, f"Median and {canvas.percent(level)} interval")])
+    return ax.figure

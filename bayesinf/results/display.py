@@ -1,0 +1,67 @@
+"""A fit in a notebook, and in LaTeX."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesinf.report import html, latex, rounding
+from bayesinf.results import verdict
+
+if TYPE_CHECKING:
+    from bayesinf.results.fit import Fit
+    from bayesinf.results.marginal import Marginal
+
+_HEADER = ["Parameter", "Median, 68 % interval", "95 % limit"]
+_MOST_ELEMENTS = 24
+
+
+def _value_html(value: rounding.Rounded | str, unit: str) -> html.Html:
+    number = html.markup(value) if isinstance(value, str) else value.html()
+    return html.Html(f"{number} {html.markup(unit)}".rstrip())
+
+
+def _value_latex(value: rounding.Rounded | str, unit: str) -> str:
+    number = latex.text(value) if isinstance(value, str) else f"${value.latex()}$"
+    return rf"{number}\,{latex.text(unit)}" if unit else number
+
+
+def fit_html(fit: Fit) -> html.Html:
+    shown, more = verdict.rows(fit)
+    columns = 2 + any(row.limit for row in shown)
+    cells = [[row.label, _value_html(row.value, row.unit), row.limit][:columns] for row in shown]
+    cells += [["...", f"and {more} more in .summary()", ""][:columns]] * bool(more)
+    lines = [html.tag("p", line) for line in (verdict.status(fit), *verdict.notes(fit))]
+    return html.tag("div", *[html.table(_HEADER[:columns], cells)] * bool(cells), *lines)
+
+
+def table_latex(quantities: list[Marginal]) -> str:
+    shown = [row for marginal in quantities for row in verdict.rows_of(marginal)]
+    columns = 2 + any(row.limit for row in shown)
+    cells = [
+        [
+            latex.text(row.label),
+            _value_latex(row.value, row.unit),
+            row.limit and f"${rounding.in_math(row.limit)}$",
+        ][:columns]
+        for row in shown
+    ]
+    return latex.table([latex.text(title) for title in _HEADER[:columns]], cells)
+
+
+def marginal_html(marginal: Marginal) -> html.Html:
+    shown = verdict.rows_of(marginal, _MOST_ELEMENTS)
+    cells = [[row.label, _value_html(row.value, row.unit), row.limit] for row in shown]
+    columns = 2 + any(row.limit for row in shown)
+    if more := marginal._expression.size - len(shown):
+        cells.append(["...", f"and {more} more", ""])
+    return html.block(html.table(["", *_HEADER[1:columns]], [row[:columns] for row in cells]))
+
+
+def marginal_latex(marginal: Marginal, level: float, kind: str) -> str:
+    name, unit = latex.text(marginal.label), rf"\,{latex.text(marginal.unit)}" * bool(marginal.unit)
+    if kind == "central":
+        return f"{name} $= {marginal._rounded(0, level).latex()}${unit}"
+    value = marginal.upper_limit(level) if kind == "upper" else marginal.lower_limit(level)
+    lower, upper = marginal.interval()
+    number = rounding.in_math(rounding.limit(value, (upper - lower) / 2))
+    return f"{name} ${'<' if kind == 'upper' else '>'} {number}${unit}"

@@ -1,0 +1,1 @@
+"""From a fit to the arrays that its figures show. Importing these imports matplotlib."""

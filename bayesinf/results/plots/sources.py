@@ -1,0 +1,43 @@
+"""What the fit did to the sources, and what each costs."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.report.figures import rows
+from bayesinf.report.figures.canvas import with_unit
+from bayesinf.results.fit import Fit
+
+
+def _check_most(most: Any) -> int:
+    if not isinstance(most, int | np.integer) or most < 1:
+        raise SpecError(f"most is {most!r}, but it must be a whole number from 1 up")
+    return int(most)
+
+
+def _labels(fit: Fit, names: Any) -> list[str]:
+    return [getattr(fit.model.parameters.get(name), "label", "") or str(name) for name in names]
+
+
+def pulls(fit: Fit, most: int, ax: Any) -> Any:
+    table = fit.pulls()
+    if table.empty:
+        raise SpecError("the model has no source, nor any other parameter whose prior peaks")
+    # How far the data moved each, as the divergence of one normal from the other.
+    variance = table["constraint"] ** 2
+    moved = table["pull"] ** 2 + variance - np.log(variance + 1e-300)
+    table = table[moved.rank(ascending=False, method="first") <= _check_most(most)]
+    columns = table["pull"].to_numpy(), table["constraint"].to_numpy()
+    return rows.pulls(_labels(fit, table.index), *columns, ax)
+
+
+def budget(fit: Fit, quantity: Any, groups: Any, most: int, ax: Any) -> Any:
+    marginal, errors = fit[quantity], fit.error_budget(quantity, groups)["error"]
+    shown, rest = np.split(errors.to_numpy()[:-1], [_check_most(most)])
+    names = _labels(fit, errors.index[: len(shown)])
+    if len(rest):
+        names, shown = [*names, f"{len(rest)} others"], np.append(shown, np.linalg.norm(rest))
+    values = np.append(shown, [errors.iloc[-1], marginal.std])
+    label = with_unit(f"Error on {marginal.label}", marginal.unit)
+    return rows.budget([*names, "statistical", "total"], values, label, ax)

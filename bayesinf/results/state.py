@@ -1,0 +1,93 @@
+"""A fit as plain data, and back. Nothing is sampled or compiled again."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from bayesinf.compiler.plan import Choices, Plan
+from bayesinf.errors import SpecError
+from bayesinf.inference.convergence import Diagnostics
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.modes import Mode
+from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.sample import BATCHES, Integral, Sample
+from bayesinf.inference.tails import Tail
+from bayesinf.inference.target import Chart
+from bayesinf.results.fit import Fit
+from bayesinf.results.sampling import check_ess, check_seed
+from bayesinf.results.target import target_of
+from bayesinf.spec import records
+
+
+def _coordinates(plan: Plan) -> list[list[Any]]:
+    return [[name, list(parameter.shape)] for name, parameter in plan.layout.parameters.items()]
+
+
+def state_of(fit: Fit) -> dict[str, Any]:
+    """Lists, dicts, text, numbers and arrays."""
+    posterior, chart = fit.posterior, fit.posterior.chart
+    sample = posterior.sample
+    return {
+        "model": records.record_of(fit.model),
+        "seed": fit.seed,
+        "ess": fit.requested_ess or None,
+        "method": fit.method,
+        "walls": fit.walls,
+        "versions": fit.versions,
+        "choices": asdict(fit.plan.choices),
+        "coordinates": _coordinates(fit.plan),
+        "sample": {"x": sample.x, "log_weights": sample.log_weights, "batch": sample.batch},
+        "draws": posterior.draws,
+        "statistics": posterior.statistics,
+        "diagnostics": posterior.diagnostics and asdict(posterior.diagnostics),
+        "evidence": posterior.evidence and asdict(posterior.evidence),
+        "weighted": posterior.weighted,
+        "failure": posterior.failure,
+        "chart": chart and {"anchor": chart.anchor, "cuts": chart.cuts, "straight": chart.straight},
+        "modes": [asdict(mode) for mode in posterior.modes],
+        "tails": [asdict(tail) for tail in posterior.tails.values()],
+    }
+
+
+def fit_of(state: dict[str, Any]) -> Fit:
+    """The fit of a state. One that is malformed raises whatever it runs into."""
+    model = records.model_of(state["model"])
+    plan = Plan(model, Choices(**state["choices"]))
+    if _coordinates(plan) != state["coordinates"]:
+        raise SpecError("its draws are not of the parameters of its model")
+    evidence = state["evidence"] and Integral(**state["evidence"])
+    tails = [Tail(**t | {"shapes": [Gaussian(**s) for s in t["shapes"]]}) for t in state["tails"]]
+    posterior = Posterior(
+        Sample(**state["sample"]),
+        state["draws"],
+        state["statistics"],
+        state["diagnostics"] and Diagnostics(**state["diagnostics"]),
+        lambda: evidence,
+        state["weighted"],
+        state["failure"],
+        chart=state["chart"] and Chart(target_of(plan), **state["chart"]),
+        modes=[Mode(**mode | {"shape": Gaussian(**mode["shape"])}) for mode in state["modes"]],
+        tails={(tail.position, tail.upper): tail for tail in tails},
+    )
+    _require_consistent(posterior, plan.layout.size)
+    seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
+    walls, made_with = tuple(map(str, state["walls"])), dict(state["versions"])
+    return Fit(model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with)
+
+
+def _require_consistent(posterior: Posterior, size: int) -> None:
+    sample, chart, count = posterior.sample, posterior.chart, len(posterior.sample.x)
+    chains, draws, _ = posterior.draws.shape
+    shapes = [(sample.x, (count, size)), (posterior.draws, (chains, draws, size))]
+    shapes += [
+        (sample.log_weights, (count,)),
+        (sample.batch, (count,)),
+        (sample.shares, (BATCHES,)),
+    ]
+    shapes += [(values, (chains, draws)) for values in posterior.statistics.values()]
+    shapes += [(mode.shape.colour(np.zeros(size)), (size,)) for mode in posterior.modes]
+    shapes += [(tail.x, (len(tail.log_mass), size)) for tail in posterior.tails.values()]
+    shapes += [(chart.anchor, (size,))] if chart else []
+    if any(array.shape != shape for array, shape in shapes) or min(count, chains * draws) < BATCHES:
+        raise SpecError("the shapes of its arrays do not agree")

@@ -1,0 +1,47 @@
+"""A model, written out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bayesinf.report import html
+
+if TYPE_CHECKING:
+    from bayesinf.spec.model import Model
+    from bayesinf.spec.parameter import Parameter
+
+
+def _prior(parameter: Parameter) -> tuple[str, str]:
+    shape = str(list(parameter.shape)) if parameter.shape else ""
+    unit = f" {parameter.unit}" if parameter.unit else ""
+    note = "" if parameter.prior.is_proper else "  (improper)"
+    return f"{parameter.name}{shape}", f"{parameter.prior}{unit}{note}"
+
+
+def _sections(model: Model) -> list[tuple[str, str, list[tuple[str, str]]]]:
+    """Each has a title, the sign between the two sides of its rows, and its rows."""
+    sections = [
+        ("Observations", ": ", [(name, str(o)) for name, o in model.observations.items()]),
+        ("Priors", " ~ ", [_prior(parameter) for parameter in model.parameters.values()]),
+        ("Correlations", ": ", [(", ".join(k), f"{r:.6g}") for k, r in model.correlations.items()]),
+        ("Fixed", " = ", [(name, str(value)) for name, value in model.fixed.items()]),
+    ]
+    return [section for section in sections if section[2]]
+
+
+def as_text(model: Model) -> str:
+    lines = ["Model"]
+    for title, sign, rows in _sections(model):
+        lines += [f"  {title}", *(f"    {sign.join(row)}" for row in rows)]
+    return "\n".join(lines)
+
+
+def as_html(model: Model, most: int | None = None) -> html.Html:
+    """A table, with at most so many rows in each section."""
+    lines: list[list[str]] = []
+    for title, _, rows in _sections(model):
+        shown = [[name, html.tag("code", words)] for name, words in rows[:most]]
+        if more := len(rows) - len(shown):
+            shown.append(["...", f"and {more} more, which print(model) lists"])
+        lines += [[html.tag("b", "" if i else title), *row] for i, row in enumerate(shown)]
+    return html.table([], lines)

@@ -1,0 +1,58 @@
+"""A distribution as a curve."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.report.figures import densities
+from bayesinf.report.figures.densities import Density
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.discrete import Discrete
+
+#: The quantiles from which `grid` chooses what to show.
+LEVELS = np.array([3e-4, 0.025, 0.16, 0.84, 0.975, 1 - 3e-4])
+
+
+def grid(quantiles: Array, support: Any) -> tuple[Array, bool]:
+    """Points across the bulk of a density, and whether they are spaced logarithmically."""
+    log = bool(quantiles[0] > 0 and quantiles[3] > 20 * quantiles[2] and support[0] >= 0)
+    log &= quantiles[4] > 2.2 * quantiles[3] or support[0] > 0
+    with np.errstate(divide="ignore"):
+        q, ends = (np.log(quantiles), np.log(support)) if log else (quantiles, np.array(support))
+    width = q[4] - q[1]
+    # A heavy tail is cut short, and a bound that is near is shown.
+    span = np.array([max(q[0], q[1] - 0.35 * width), min(q[5], q[4] + 0.35 * width)])
+    span = np.where(np.abs(span - ends) < 0.15 * width, ends, span)
+    x = np.linspace(*span, 500)
+    return (np.exp(x) if log else x).clip(*support), log
+
+
+def curve(distribution: Distribution, x: Array, label: str) -> Density:
+    if isinstance(distribution, Discrete):
+        shares = np.array(list(distribution.probabilities.values()))
+        return Density(distribution.values, shares, label, discrete=True)
+    y = distribution.pdf(x)
+    return Density(x[np.isfinite(y)], y[np.isfinite(y)], label)
+
+
+def figure(distribution: Distribution, ax: Any, label: str | None) -> Any:
+    distribution.need_numbers("plot")
+    if distribution.value_shape:
+        raise SpecError(f"{distribution} is of a vector, and only a single number can be plotted")
+    lower, upper = support = [float(end) for end in distribution.support]
+    label, log = str(distribution) if label is None else label, False
+    if isinstance(distribution, Discrete):
+        x = distribution.values
+    elif distribution.is_proper:
+        x, log = grid(np.sort(distribution.quantile(LEVELS)), support)
+    else:
+        # It has no bulk, so a stretch next to its bound stands for it.
+        start = (
+            lower if lower > -np.inf else upper - 10 * (abs(upper) or 1) if upper < np.inf else -5
+        )
+        x = np.linspace(start, min(upper, start + 10 * (abs(start) or 1)), 101)[1:]
+        label += ", improper"
+    found = curve(distribution, x, label)
+    return densities.figure([Density(found.x, found.y, label, found.discrete, log)], "x", "", ax)
