@@ -2,7 +2,7 @@
 UV ?= $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs notebooks check-notebooks pictures benchmarks
 
 demo: .venv/runtime
 	$(BIN)/bayesinf run models/top_discovery.py --seed 1
@@ -14,6 +14,19 @@ lint: .venv/lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+notebooks: .venv/notebooks
+	$(BIN)/jupyter lab notebooks
+
+check-notebooks: .venv/test
+	ls notebooks/*.ipynb | xargs -n 1 -P 2 $(BIN)/jupyter execute
+
+pictures: .venv/notebooks
+	$(BIN)/python docs/pictures.py
+	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
 benchmarks: .venv/benchmarks
 	$(BIN)/python benchmarks/run.py $(ONLY)

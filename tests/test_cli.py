@@ -5,6 +5,7 @@ import sys
 import pytest
 from specs import MODELS
 
+import bayesinf as bi
 from bayesinf.cli import main
 
 
@@ -51,3 +52,18 @@ def test_error_in_the_users_code_keeps_its_traceback(tmp_path):
     assert done.returncode == 1
     assert 'File "spec.py", line 2' in done.stderr
     assert "ZeroDivisionError" in done.stderr
+
+
+def test_save_and_report(tmp_path, capsys):
+    saved, page = tmp_path / "fit.nc", tmp_path / "fit.html"
+    spec = str(MODELS / "sideband_search.py")
+    assert main(["run", spec, "--seed", "1", "--save", str(saved), "--report", str(page)]) == 0
+    assert str(bi.load(saved)) in capsys.readouterr().out
+    assert "+38.21 dB" in page.read_text("utf-8")
+
+
+def test_an_output_never_replaces_the_spec(tmp_path, capsys):
+    (path := tmp_path / "spec.py").write_text(source := (MODELS / "coin.py").read_text())
+    assert main(["run", str(path), "--report", str(path)]) == 1
+    assert "a file of their own" in capsys.readouterr().err
+    assert path.read_text() == source

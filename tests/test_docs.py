@@ -1,26 +1,56 @@
-import json
+import os
 import re
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import nbclient
+import nbformat
 import pytest
+from pictures import PAGES, examples
 
+import bayesinf as bi
 from bayesinf.spec import tracing
 
 ROOT = Path(__file__).parents[1]
+NUMBER = r"\d+\.?\d*"
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/models.md", "docs/results.md", "docs/studies.md"]
-)
-def test_examples_run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
+def assert_prints(printed, shown):
+    """Another processor may give other draws, so the last digit may differ."""
+    printed, shown = (
+        re.sub(r"Converged: .*|error [^)]*| +", "", text) for text in (printed, shown)
+    )
+    assert re.sub(NUMBER, "", printed).replace("+-", "±") == re.sub(NUMBER, "", shown).replace(
+        "+-", "±"
+    )
+    if printed.count("±") == shown.count("±"):
+        for found, quoted in zip(*(re.findall(NUMBER, t) for t in (printed, shown)), strict=True):
+            last_digit = 10.0 ** -len(quoted.partition(".")[2])
+            assert float(found) == pytest.approx(float(quoted), abs=2.1 * last_digit)
+
+
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     scope = {}
-    for block in blocks:
-        exec(block, scope)
+    for code, shown in examples(page):
+        exec(code, scope)
+        printed = capsys.readouterr().out
+        if shown:
+            assert_prints(printed, shown)
         # A comment that holds only numbers states the value of its line.
-        for line, quoted in re.findall(r"^(\S.*?) +# ([\d., ]+)$", block, re.MULTILINE):
+        for line, quoted in re.findall(r"^(\S.*?) +# ([\d., ]+)$", code, re.MULTILINE):
             assert eval(line, scope) == pytest.approx(eval(quoted), rel=5e-3)
+    plt.close("all")
+    pictures = re.findall(r"images/(\S+\.png)", page.read_text("utf-8"))
+    assert sorted(pictures) == sorted(path.name for path in tmp_path.glob("*.png"))
+
+
+def test_the_manual_lists_every_public_name_and_every_model():
+    listed = re.findall(r":: (?:bayesinf.)?(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert set(bi.__all__) <= set(listed)
+    linked = re.findall(r"models/(\w+\.py)", (ROOT / "docs/choosing.md").read_text("utf-8"))
+    assert sorted(linked) == sorted(path.name for path in ROOT.glob("models/*.py"))
 
 
 def test_listed_functions_can_be_traced():
@@ -37,9 +67,25 @@ def test_listed_functions_can_be_traced():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks_run(path):
-    scope = {}
-    for cell in json.loads(path.read_text("utf-8"))["cells"]:
-        if cell["cell_type"] == "code":
-            exec("".join(cell["source"]), scope)
-    assert "Converged" in str(scope["fit"])
+def test_notebooks_are_committed_with_their_figures(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert not any(o.output_type == "error" or o.get("name") == "stderr" for o in outputs)
+
+
+def test_a_notebook_shows_each_result_once():
+    sources = [
+        "import bayesinf as bi; model = bi.average([1, 2], 1); model",
+        "fit = bi.fit(model, seed=1); fit",
+        "fit['mean']",
+        "fit['mean'].plot()",
+        "figure = fit.plot()",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.NotebookClient(notebook).execute(
+        env={k: v for k, v in os.environ.items() if k != "MPLBACKEND"}
+    )
+    shown = [[set(output.data) - {"text/plain"} for output in c.outputs] for c in notebook.cells]
+    assert shown == [[{"text/html"}]] * 3 + [[{"image/png"}]] * 2

@@ -45,11 +45,12 @@ def table(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Html:
 
 
 def image(figure: Any, description: str) -> Html:
-    """A figure, held in the page itself."""
+    """A figure, held in the page itself. Two of the usual size fit side by side."""
     buffer = BytesIO()
     figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     source = f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
-    return Html(f'<img alt="{escape(description)}" src="{source}">')
+    width = 75 * figure.get_figwidth()
+    return Html(f'<img width="{width:.0f}" alt="{escape(description)}" src="{source}">')
 
 
 def page(title: str, *contents: Any) -> str:

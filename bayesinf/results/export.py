@@ -27,7 +27,7 @@ def storable(text: str) -> str:
 
 def variable_names(names: Iterable[str]) -> dict[str, str]:
     """Names that xarray and netCDF accept. "/" becomes "∕", and one that is taken gains a "_"."""
-    keys, taken = {}, {"chain", "draw", ".", ".."}
+    keys, taken = dict[str, str](), {"chain", "draw", ".", ".."}
     for name in names:
         key = storable(name).replace("/", "∕")
         while key in taken or re.search(r"_(dim_\d+|part)$", key):

@@ -71,7 +71,7 @@ class Odds:
     def _repr_html_(self) -> str:
         rows = [
             (html.tag("b", "Odds"), f"{self.db:+.2f} dB, or {self._in_words}"),
-            ("Probability of the first hypothesis", f"{self.probability:.6g}"),
+            ("Probability of the first hypothesis", f"{self.probability:.4g}"),
             ("Prior odds", f"{self.prior_db:+.2f} dB"),
             ("Monte Carlo error", f"{self.db.mc_error:.1g} dB"),
         ]

@@ -258,7 +258,7 @@ class Asymmetric(ErrorModel):
 
     The variance is linear in d = expected - value, so that ln L falls by 1/2 at both quoted ends:
 
-        p = exp(-d**2 / (2 (V + W d))) / ((2 V / |W|) k1e(V / W**2)),
+        p = exp(-d**2 / (2 (V + W d))) / ((2 V / abs(W)) k1e(V / W**2)),
 
     with V = plus * minus and W = plus - minus. It is zero where V + W d <= 0.
     (Barlow, Asymmetric Statistical Errors, arXiv:physics/0406120.)

@@ -35,7 +35,9 @@ def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any) 
     listed = chosen if isinstance(chosen, list | tuple) else [chosen]
     if not listed or (ax is not None and len(listed) > 1):
         raise SpecError(f"ax= takes one observation, so name it, as in fit.plot({listed[:1]!r})")
-    labels = {k: str(v) for k, v in (("x_label", xlabel), ("y_label", ylabel)) if v is not None}
+    labels: Any = {
+        k: str(v) for k, v in (("x_label", xlabel), ("y_label", ylabel)) if v is not None
+    }
     observations = [predictions.observation_of(fit, name) for name in listed]
     return data.figure([replace(_panel(fit, o, bins), **labels) for o in observations], ax)
 
