@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.results import tables
 from bayesinf.results.tables import element_names
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.vectors import MultivariateNormal
@@ -51,8 +52,7 @@ def _constrained(fit: Fit) -> dict[str, tuple[Array, Array]]:
 def _by_batch(fit: Fit, values: Array) -> Array:
     """Each batch's estimate of the means of some columns."""
     sample = fit.posterior.sample
-    weights = (sample.batch == np.arange(BATCHES)[:, None]) * sample.weights
-    sums = BATCHES * weights @ values
+    sums = np.transpose([sample.by_batch(column) for column in values.T])
     return sums - np.outer(sample.shares - 1, sums.mean(0))
 
 
@@ -61,10 +61,12 @@ def _in_sigmas(fit: Fit, name: str, mean: Array, sigma: Array) -> Array:
 
 
 def pulls(fit: Fit) -> pd.DataFrame:
-    rows, sample = {}, fit.posterior.sample
+    rows = {}
     for name, moments in _constrained(fit).items():
+        sized = fit.sized_for([fit.model.parameters[name]])
+        sample = sized.posterior.sample
         elements = element_names(name, fit.model.parameters[name].shape)
-        for element, values in zip(elements, _in_sigmas(fit, name, *moments).T, strict=True):
+        for element, values in zip(elements, _in_sigmas(sized, name, *moments).T, strict=True):
             pull, error = sample.mean(values)
             rows[element] = pull, np.sqrt(sample.weights @ (values - pull) ** 2), error
     columns = ["pull", "constraint", "mc_error"]
@@ -116,9 +118,10 @@ def _prior_correlations(fit: Fit, members: list[str]) -> Array:
 
 
 def error_budget(fit: Fit, quantity: Any, groups: Any) -> pd.DataFrame:
-    marginal = fit[quantity]
-    marginal._need_scalar("error_budget")
     constrained = _constrained(fit)
+    marginal = tables.marginals(fit, [quantity, *constrained])[0]
+    marginal._need_scalar("error_budget")
+    fit = marginal._fit
     constrained.pop(marginal.name, None)
     total, weights = marginal.std, fit.posterior.sample.weights
     x = (marginal._values - marginal.mean) / (total or 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
@@ -23,6 +23,7 @@ from bayesinf.results import (
     refusals,
     sampling,
     tables,
+    thinning,
     verdict,
     versions,
 )
@@ -102,6 +103,7 @@ class Fit:
     #: The versions that a loaded fit was made with.
     made_with: Mapping[str, str] | None = None
     _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
+    _thinned: dict[int, Fit] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
@@ -150,12 +152,23 @@ class Fit:
             return self.resolve(expression)
         return settled(expression, lambda: self.plan.values(self.posterior.few_draws(), 0))
 
+    def sized_for(self, expressions: Sequence[Expression]) -> Fit:
+        """This fit; or one with fewer points, if these quantities would not fit in memory."""
+        count = thinning.affordable(self.plan, expressions, self.requested_ess)
+        if count >= len(self.posterior.sample.x):
+            return self
+        if count not in self._thinned:
+            self._thinned.clear()
+            sample = thinning.thinned(self.posterior.sample, count, self.seed)
+            self._thinned[count] = replace(self, posterior=replace(self.posterior, sample=sample))
+        return self._thinned[count]
+
     def __getitem__(self, quantity: str | Expression) -> Marginal:
         expression = self.resolve(quantity)
         if expression.digest not in self._marginals:
             if len(self._marginals) > 64:
                 self._marginals.clear()
-            self._marginals[expression.digest] = Marginal(self, expression)
+            self._marginals[expression.digest] = Marginal(self.sized_for([expression]), expression)
         return self._marginals[expression.digest]
 
     def __contains__(self, name: object) -> bool:
@@ -334,7 +347,7 @@ class Fit:
     def latex(self, names: Any = None) -> str:
         """A LaTeX tabular of the parameters, or of these names and expressions."""
         chosen = [p.name for p in verdict.leading(self)] if names is None else names
-        return display.table_latex(tables.marginals(self, chosen))
+        return display.table_latex([self[m._expression] for m in tables.marginals(self, chosen)])
 
     def report(self, path: Any, odds: Any = None) -> None:
         """Write one self-contained HTML page: the result, the model, figures, seed and versions.

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 type Statistic = Callable[[Array, Array], float]
 _TOYS = 2000
+_MOST_NUMBERS = 4_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,14 +95,37 @@ def goodness_of_fit(fit: Fit, statistic: Statistic | None) -> Goodness:
     if statistic is not None and not callable(statistic):
         raise SpecError("statistic must be a function of (data, prediction) that returns a number")
     rng = np.random.default_rng([fit.seed, 3])
-    largest = max(o.data.size for o in fit.model.observations.values())
+    sizes = [o.data.size for o in fit.model.observations.values() if not isinstance(o, Events)]
+    largest = max(sizes, default=1)
     points = fit.posterior.few_draws(_TOYS if largest < 5000 else _TOYS // 4)
-    values = fit.plan.values(points[: len(points) // BATCHES * BATCHES], [fit.seed, 3])
-    excess = sum(_excess(fit, o, values, statistic, rng) for o in fit.model.observations.values())
+    points, parts = points[: len(points) // BATCHES * BATCHES], []
+    for i, chunk in enumerate(np.array_split(points, min(1 + len(points) * largest // _MOST_NUMBERS, len(points)))):
+        values, observations = fit.plan.values(chunk, [fit.seed, 3, i]), fit.model.observations
+        parts.append(sum(_excess(fit, o, values, statistic, rng) for o in observations.values()))
+    excess = np.concatenate(parts)
     if np.isnan(excess).any():
         raise SpecError("the statistic is NaN for some of the data or the toys")
     worse = np.where(np.abs(excess) < 1e-9, 0.5, excess > 0).reshape(BATCHES, -1)
     return Goodness(Estimate(worse.mean(), max(batch_error(worse.mean(1)), 1 / worse.size)), fit)
+
+
+def _toys(observation: Observation, values: dict[str, Array], count: int, rng: Any) -> Array:
+    """Toy data at each draw. Where only the expectation varies, they are one large observation."""
+    observation.require_simulable()
+    shape = (count, *(observation.data.shape or (1,)))
+
+    def means(expected: Any) -> Array:
+        return np.broadcast_to(evaluate(broadcast_to(expected, shape[1:]), values), shape)
+
+    if isinstance(observation, Counts):
+        toys = Counts(observation.name, np.zeros(shape), means(observation.expected)).draw({}, rng)
+    elif isinstance(observation, Measured) and observation.residual_model[0].is_numeric:
+        errors, expected = observation.residual_model
+        toys = means(expected) + errors.draw({}, rng, shape)
+    else:
+        points = ({name: draws[i] for name, draws in values.items()} for i in range(count))
+        toys = np.array([observation.draw(point, rng) for point in points])
+    return toys.reshape(count, *observation.data.shape)
 
 
 def _excess(
@@ -120,8 +144,7 @@ def _excess(
         for name in names(*observation.expressions)
         if name in fit.model.parameters
     }
-    points = [{name: draws[i] for name, draws in used.items()} for i in range(values.count)]
-    toys = np.array([observation.draw(point, rng) for point in points])
+    toys = _toys(observation, used, values.count, rng)
     if statistic is not None:
         expected = evaluate(broadcast_to(observation.prediction, toys.shape[1:]), used)
         pairs = zip(toys, np.broadcast_to(expected, toys.shape), strict=True)

@@ -15,7 +15,7 @@ from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Outliers
 from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.graph import evaluate, names
 from bayesinf.spec.model import require_known
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.curve import Curve
@@ -77,11 +77,11 @@ def residuals(fit: Fit, observation: Observation, precise: bool = True) -> pd.Da
 
 def posterior_mean(fit: Fit, expression: Expression, resolved: bool = False) -> Any:
     """The mean of a bounded array, which need never be held at all the points at once."""
+    expression = expression if resolved else fit.resolve(expression)
+    fit = fit.sized_for(list(names(expression).values()))
     sample, values = fit.posterior.sample, fit.sample_values
     sums = np.zeros((BATCHES, expression.size))
-    for rows, found in in_chunks(
-        expression if resolved else fit.resolve(expression), values, values.count
-    ):
+    for rows, found in in_chunks(expression, values, values.count):
         weights = (sample.batch[rows] == np.arange(BATCHES)[:, None]) * sample.weights[rows]
         sums += BATCHES * weights @ np.nan_to_num(found.reshape(len(found), -1))
     mean = sums.mean(0)

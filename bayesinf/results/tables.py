@@ -23,8 +23,11 @@ def element_names(name: str, shape: Shape) -> list[str]:
 
 
 def marginals(fit: Fit, quantities: Any) -> list[Marginal]:
-    """Of one name or expression, or of a list of them."""
-    return [fit[q] for q in (quantities if isinstance(quantities, list | tuple) else [quantities])]
+    """Of one name or expression, or of a list of them; all at the same points."""
+    listed = quantities if isinstance(quantities, list | tuple) else [quantities]
+    expressions = [fit.resolve(quantity) for quantity in listed]
+    fit = fit.sized_for(expressions)
+    return [fit[expression] for expression in expressions]
 
 
 def summary(fit: Fit, level: float, names: Iterable[str]) -> pd.DataFrame:
@@ -44,7 +47,7 @@ def summary(fit: Fit, level: float, names: Iterable[str]) -> pd.DataFrame:
 
 def covariance(fit: Fit, quantities: Any) -> pd.DataFrame:
     chosen = marginals(fit, list(fit.model.parameters) if quantities is None else quantities)
-    weights = fit.posterior.sample.weights
+    weights = chosen[0]._sample.weights if chosen else np.ones(1)
     columns = [np.empty((len(weights), 0))]
     for marginal in chosen:
         _ = marginal.std  # Raises if there is none.

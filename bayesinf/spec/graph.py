@@ -10,12 +10,13 @@ import numpy as np
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expression import Constant, Expression, apply, compute, missing_axes
 from bayesinf.spec.operations import OPERATIONS
-from bayesinf.spec.shaping import broadcast_to, expand_dims
+from bayesinf.spec.shaping import broadcast_to, expand_dims, stack
 
 type Rule = Callable[[Expression], Expression]
 
 # Numbers that one node may hold at a time when it is evaluated for many draws.
 _CHUNK = 1 << 21
+_MANY = 16
 
 
 def postorder[T](
@@ -104,12 +105,32 @@ def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
     nodes = walk(root)
     used = {node.static[0]: values[node.static[0]] for node in nodes if is_named(node)}
     draws = max((len(value) for value in used.values()), default=1)
-    step = max(1, _CHUNK // max(1, *(node.size for node in nodes if node.op != "constant"), 1))
+    if draws > _MANY and sum(node.op == "offset" for node in nodes) > _MANY:
+        nodes = walk(*transform([root], _offsets_as_product))
+    step = max(1, _CHUNK // max(map(_held, nodes)))
     parts = [
         _evaluate(nodes, {k: v[i : i + step] if len(v) > 1 else v for k, v in used.items()})
         for i in range(0, max(draws, 1), step)
     ]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _held(node: Expression) -> int:
+    """The numbers in memory for each draw while a node is computed. A sum holds all its terms."""
+    terms = sum(child.size for child in node.children if child.op != "constant")
+    return 1 if node.op == "constant" else max(node.size, terms // 8, 1)
+
+
+def _offsets_as_product(node: Expression) -> Expression:
+    """The rule that turns a long sum of fixed shifts into a matrix times their pulls."""
+    fixed, others = list[Expression](), list[Expression]()
+    for term in node.children if node.op == "add" and node.ndim == 1 else ():
+        is_offset = term.op == "offset" and term.shape == node.shape and not term.children[0].shape
+        (fixed if is_offset and term.children[1].op == "constant" else others).append(term)
+    if len(fixed) <= _MANY:
+        return node
+    pulls, shifts = zip(*(term.children for term in fixed), strict=True)
+    return apply("add", *others, apply("matvec", Constant(np.transpose(shifts)), stack(pulls)))
 
 
 def evaluate_at(root: Expression, point: Mapping[str, Any]) -> Array:

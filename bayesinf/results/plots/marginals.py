@@ -140,7 +140,7 @@ def pairs(fit: Fit, quantities: Any) -> Any:
         )
         for m in marginals
     ]
-    return corner.figure(variables, fit.posterior.sample.weights, min(m.ess for m in marginals))
+    return corner.figure(variables, marginals[0]._sample.weights, min(m.ess for m in marginals))
 
 
 def _elements(fit: Fit, quantities: Any) -> list[Marginal]:

@@ -1,0 +1,34 @@
+"""Fewer points, for quantities as large as thousands of offsets or the true x of a long curve.
+
+Each batch keeps its share of the points, so the larger error that follows is stated.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesinf.compiler.plan import Plan
+from bayesinf.inference.sample import Sample
+from bayesinf.spec.expression import Expression
+from bayesinf.spec.graph import names
+
+#: How many numbers a quantity may have over all the points, and the fewest points that it gets.
+MOST_NUMBERS, FEWEST_POINTS = 20_000_000, 256
+
+
+def affordable(plan: Plan, expressions: Sequence[Expression], ess: float) -> int:
+    """The points at which some quantities can be held, with all that is drawn along with them."""
+    used, parameters = names(*expressions).keys(), plan.plain.parameters
+    drawn = [step.names for step in plan.removed if not used.isdisjoint(step.names)]
+    along = sum(parameters[name].size for step in drawn for name in step if name in parameters)
+    width = max(along, sum(expression.size for expression in expressions), 1)
+    # A power of two, so that quantities of like size share their points.
+    return int(max(2 ** np.floor(np.log2(MOST_NUMBERS / width)), FEWEST_POINTS, ess))
+
+
+def thinned(sample: Sample, count: int, seed: int) -> Sample:
+    rng = np.random.default_rng([seed, 4])
+    order = np.lexsort((rng.random(len(sample.x)), sample.batch))
+    by_batch = Sample(order, sample.log_weights[order], sample.batch[order])
+    chosen = order[by_batch.resampled(count, rng)]
+    return Sample(sample.x[chosen], np.zeros(count), sample.batch[chosen])
