@@ -3,22 +3,19 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from copy import deepcopy
 from typing import Any
 
 from bayesinf.errors import SpecError
-from bayesinf.readers.documents import MOST_JSON_BYTES, entry, read_json, require_shallow
+from bayesinf.readers.documents import as_json, brief, entry, read_json, size_of
 from bayesinf.readers.workspace import build_model
 from bayesinf.spec.model import Model
 
-_MOST_OPERATIONS, _MOST_COPIES = 100_000, 200
+_MOST_OPERATIONS, _MOST_COPIED_VALUES = 100_000, 1_000_000
 
 
 def _document(source: Any, what: str) -> Any:
-    if not isinstance(source, dict | list):
-        return read_json(source)
-    require_shallow(source, what)
-    return source
+    """A document of our own, which a patch may change in place."""
+    return as_json(source, what) if isinstance(source, dict | list) else read_json(source)
 
 
 def _patched(workspace: Any, patch: Any) -> Any:
@@ -30,27 +27,34 @@ def _patched(workspace: Any, patch: Any) -> Any:
     operations = entry(patch, "patch", list, "the patch") if isinstance(patch, dict) else patch
     if not isinstance(operations, list) or len(operations) > _MOST_OPERATIONS:
         raise SpecError(f"a patch is a list of at most {_MOST_OPERATIONS} operations")
-    workspace, copies = deepcopy(workspace), 0
-    for i, operation in enumerate(deepcopy(operations)):
-        kind = entry(operation, "op", str, f"operation {i} of the patch")
+    copied = 0
+    for i, operation in enumerate(operations):
+        where = f"operation {i} of the patch"
+        kind, path = (entry(operation, key, str, where) for key in ("op", "path"))
+        source = entry(operation, "from", str, where) if kind in ("copy", "move") else ""
         try:
+            if kind == "copy":  # Each copy can double the workspace.
+                value = jsonpointer.resolve_pointer(workspace, source)
+                copied += size_of(value, where)
+                if copied > _MOST_COPIED_VALUES:
+                    raise SpecError(f"by {where}, it copies over {_MOST_COPIED_VALUES:,} values")
+                # Several times quicker than jsonpatch's own deep copy.
+                operation = {"op": "add", "path": path, "value": as_json(value, where)}
             workspace = jsonpatch.apply_patch(workspace, [operation], in_place=True)
+        except SpecError:
+            raise
         except (
             jsonpatch.JsonPatchException,
             jsonpointer.JsonPointerException,
             TypeError,
             LookupError,
             ValueError,
+            RecursionError,
         ) as error:
             raise SpecError(
-                f"operation {i} of the patch does not fit this workspace: {str(error)[:120]}"
+                f"{where} ({kind} at {path!r}) does not fit this workspace: {str(error)[:120]}"
             ) from None
-        # Each copy can double the workspace.
-        if kind in ("copy", "move"):
-            copies += 1
-            require_shallow(workspace, "the patched workspace")
-            if copies > _MOST_COPIES or len(json.dumps(workspace)) > MOST_JSON_BYTES // 16:
-                raise SpecError("the patch copies or moves more than any workspace needs")
+    size_of(workspace, "the patched workspace")
     return workspace
 
 
@@ -83,6 +87,8 @@ class Patchset(Mapping[str, Model]):
         metadata = entry(patchset, "metadata", dict, "the patchset")
         _verify(workspace, entry(metadata, "digests", dict, "the patchset's metadata"))
         self.labels = tuple(map(str, entry(metadata, "labels", list, "the patchset's metadata")))
+        if len(set(self.labels)) < len(self.labels):
+            raise SpecError(f"the patchset repeats one of its labels, {brief(self.labels)}")
         self.coordinates: dict[str, dict[str, Any]] = {}
         self._patches: dict[str, Any] = {}
         for i, patch in enumerate(entry(patchset, "patches", list, "the patchset")):
@@ -91,18 +97,26 @@ class Patchset(Mapping[str, Model]):
                 entry(about, "name", str, f"patch {i}"),
                 entry(about, "values", list, f"patch {i}"),
             )
-            if name in self._patches or len(values) != len(self.labels):
-                raise SpecError(f"patch {name!r} stands twice, or lacks one value for each label")
+            if name in self._patches:
+                raise SpecError(f"the patchset has two patches named {name!r}")
+            if len(values) != len(self.labels) or any(isinstance(v, dict | list) for v in values):
+                raise SpecError(
+                    f"patch {name!r} needs one number or text for each of the labels "
+                    f"{brief(self.labels)}, and has {brief(values)}"
+                )
             self._patches[name] = entry(patch, "patch", list, f"patch {name!r}")
             self.coordinates[name] = dict(zip(self.labels, values, strict=True))
 
     def __getitem__(self, name: str) -> Model:
-        if name not in self._patches:
-            raise _NoSuchPatch(f"there is no patch {name!r}; the first are {list(self)[:4]}")
-        return read_histfactory(self._workspace, self._patches[name], self._measurement)
+        if name not in self:
+            raise _NoSuchPatch(f"there is no patch {brief(name)}; the first are {list(self)[:4]}")
+        try:
+            return read_histfactory(self._workspace, self._patches[name], self._measurement)
+        except SpecError as error:
+            raise type(error)(f"patch {name!r}: {error}") from None
 
     def __contains__(self, name: object) -> bool:
-        return name in self._patches
+        return isinstance(name, str) and name in self._patches
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._patches)
@@ -121,7 +135,9 @@ class _NoSuchPatch(SpecError, KeyError):
 def _verify(workspace: Any, digests: dict[str, Any]) -> None:
     text = json.dumps(workspace, sort_keys=True, ensure_ascii=False).encode(errors="replace")
     if not digests or not digests.keys() <= {"md5", "sha256"}:
-        raise SpecError(f"the patchset needs an md5 or a sha256 digest, and has {list(digests)}")
+        raise SpecError(
+            f"the patchset needs an md5 or a sha256 digest, and has {brief(list(digests))}"
+        )
     for algorithm, expected in digests.items():
         if hashlib.new(algorithm, text, usedforsecurity=False).hexdigest() != str(expected).lower():
             raise SpecError(
@@ -132,4 +148,4 @@ def _verify(workspace: Any, digests: dict[str, Any]) -> None:
 def read_patchset(workspace: Any, patchset: Any, measurement: str | None = None) -> Patchset:
     """A lazy mapping of the names of signal points to their models. Both may be paths or dicts."""
     documents = _document(workspace, "the workspace"), _document(patchset, "the patchset")
-    return Patchset(deepcopy(documents[0]), documents[1], measurement)
+    return Patchset(*documents, measurement)

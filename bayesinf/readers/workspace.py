@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.readers.documents import entry
+from bayesinf.readers.documents import brief, entry, require_keys
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.continuous import Gamma, Normal
 from bayesinf.spec.distributions.flat import Flat, Uniform
@@ -36,6 +36,8 @@ _SETTINGS = {
     "shapesys": {"auxdata", "factors"},
 }
 _COMMON_SETTINGS = {"name", "inits", "bounds", "fixed"}
+# A modifier of a few bytes acts on every bin, so the size of the file does not bound the work.
+_MOST_MODIFIED_BINS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,17 @@ class _Use:
     where: str
 
 
+def _array(given: Any, where: str) -> Array:
+    """NumPy alone would take true for 1, and the text "1_0" for 10."""
+    for i, item in enumerate(given if isinstance(given, list) else [given]):
+        for value in item if isinstance(item, list) else [item]:
+            if type(value) not in (int, float):
+                raise SpecError(f"{where} holds {brief(value)} at index {i}, which is not a number")
+    return as_array(given, where)
+
+
 def _numbers(given: Any, where: str, length: int | None = None) -> Array:
-    values = as_array(given, where)
+    values = _array(given, where)
     if values.ndim != 1 or not len(values) or length not in (None, len(values)):
         raise SpecError(
             f"{where} must be a list of {length or 'some'} numbers, not of shape {values.shape}"
@@ -64,13 +75,15 @@ def _by_name(items: list[Any], kind: str, where: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for i, item in enumerate(items):
         name = entry(item, "name", str, f"{where}: {kind} {i}")
-        if found.setdefault(name, item) is not item:
+        if name in found:
             raise SpecError(f"{where} has two {kind}s named {name!r}")
+        found[name] = item
     if not found and kind != "parameter setting":
         raise SpecError(f"{where} has no {kind}")
     return found
 
 
+@np.errstate(all="ignore")  # What overflows is refused by the checks on the result.
 def build_model(workspace: Any, measurement: str | None, needs_poi: bool) -> Model:
     where = "the workspace"
     channels, observed, measurements = (
@@ -82,39 +95,44 @@ def build_model(workspace: Any, measurement: str | None, needs_poi: bool) -> Mod
             f"the workspace has the schema {str(version)[:20]!r}, and only 1.0.0 is known"
         )
     measurement = next(iter(measurements)) if measurement is None else measurement
-    if measurement not in measurements:
+    if not isinstance(measurement, str) or measurement not in measurements:
         raise SpecError(
-            f"the workspace has no measurement {measurement!r}, only {list(measurements)}"
+            f"the workspace has no measurement {brief(measurement)}, "
+            f"only {brief(list(measurements))}"
         )
+    where = f"the config of measurement {measurement!r}"
     config = entry(measurements[measurement], "config", dict, f"measurement {measurement!r}")
+    require_keys(config, ("poi", "parameters"), where)
     if not isinstance(poi := config.get("poi"), str):
         raise SpecError(f"measurement {measurement!r} names no parameter of interest ('poi')")
-    settings = _by_name(entry(config, "parameters", list, "config", []), "parameter setting", where)
+    settings = _by_name(entry(config, "parameters", list, where, []), "parameter setting", where)
 
     counts, samples, uses = {}, {}, defaultdict(list)
     for name in sorted(channels):  # pyhf orders the elements of a parameter by channel name.
         if name not in observed:
             raise SpecError(f"channel {name!r} has no observation")
-        counts[name] = _numbers(entry(observed[name], "data", list, name), f"the data of {name!r}")
+        where = f"observation {name!r}"
+        counts[name] = _numbers(entry(observed[name], "data", list, where), f"{where}: data")
         samples[name] = list(_samples(name, channels[name], len(counts[name])))
         for _, modifiers in samples[name]:
             for use in modifiers:
                 uses[use.name].append(use)
+    if sum(len(use.nominal) for group in uses.values() for use in group) > _MOST_MODIFIED_BINS:
+        raise SpecError(f"the workspace has over {_MOST_MODIFIED_BINS:,} modifiers times bins")
     if needs_poi and poi and poi not in uses:
         raise SpecError(
-            f"the parameter of interest, {poi!r}, is in no sample, even after the patch"
+            f"the parameter of interest, {brief(poi)}, is in no sample, even after the patch"
         )
 
-    values = {
-        name: _values(group, settings.get(name, {}), name == poi) for name, group in uses.items()
+    whole = {
+        name: _value(group, settings.get(name, {}), name == poi) for name, group in uses.items()
     }
+    values = {name: _by_channel(whole[name], group) for name, group in uses.items()}
     observations = []
     for name in channels:
         expected = apply("add", *(_sample(*sample, values) for sample in samples[name]))
         observations.append(Counts(name + " (channel)" * (name in uses), counts[name], expected))
-    fixed = {
-        k: v[uses[k][0].channel] for k, v in values.items() if settings.get(k, {}).get("fixed")
-    }
+    fixed = {name: value for name, value in whole.items() if settings.get(name, {}).get("fixed")}
     return assemble(observations, {}, poi, fixed)
 
 
@@ -149,6 +167,7 @@ def _sample(
                 entry(use.data, key, list, f"{use.where}: data") for key in ("hi_data", "lo_data")
             ]
             up, down = (_numbers(side, use.where, len(nominal)) - nominal for side in sides)
+            require(np.isfinite(up + down), nominal, use.where, "its variations overflow")
             shifts.append(apply("offset_two_sided", value, Constant(up), Constant(down)))
         elif use.type == "normsys":
             given = [entry(use.data, key, object, f"{use.where}: data") for key in ("hi", "lo")]
@@ -163,8 +182,8 @@ def _sample(
     return apply("multiply", apply("add", nominal, *shifts), *factors)
 
 
-def _values(uses: list[_Use], settings: dict[str, Any], is_poi: bool) -> dict[str, Expression]:
-    """The value of one parameter, as each channel that uses it sees it."""
+def _value(uses: list[_Use], settings: dict[str, Any], is_poi: bool) -> Expression:
+    """The value of one parameter, over all the channels that use it."""
     first, kind = uses[0], _KINDS[uses[0].type]
     for use in uses:
         if _KINDS[use.type] != kind or (kind == "shapesys" and use is not first):
@@ -174,7 +193,7 @@ def _values(uses: list[_Use], settings: dict[str, Any], is_poi: bool) -> dict[st
         if kind == "shapefactor" and len(use.nominal) != len(first.nominal):
             raise SpecError(f"{use.where} has another number of bins than {first.where}")
     if unknown := settings.keys() - _COMMON_SETTINGS - _SETTINGS.get(kind, set()):
-        raise SpecError(f"{first.where}: a {first.type} has no setting {unknown.pop()!r}")
+        raise SpecError(f"{first.where}: a {first.type} has no setting {brief(min(unknown))}")
     if not isinstance(settings.get("fixed", False), bool):
         raise SpecError(f"{first.where}: the setting 'fixed' must be true or false")
     bins = {use.channel: len(use.nominal) for use in uses}
@@ -184,10 +203,15 @@ def _values(uses: list[_Use], settings: dict[str, Any], is_poi: bool) -> dict[st
         "shapefactor": len(first.nominal),
     }.get(kind)
     try:
-        value = _parameter(uses, _Settings(settings, length), is_poi)
+        return _parameter(uses, _Settings(settings, length), is_poi)
     except SpecError as error:
         raise SpecError(f"{first.where}: {error}") from None
-    if kind != "staterror" or len(bins) == 1:
+
+
+def _by_channel(value: Expression, uses: list[_Use]) -> dict[str, Expression]:
+    """Each channel has its own part of a staterror, and the whole of any other parameter."""
+    bins = {use.channel: len(use.nominal) for use in uses}
+    if uses[0].type != "staterror" or len(bins) == 1:
         return dict.fromkeys(bins, value)
     parts = np.split(np.arange(sum(bins.values())), np.cumsum(list(bins.values()))[:-1])
     return {channel: _part(value, part) for channel, part in zip(bins, parts, strict=True)}
@@ -216,7 +240,9 @@ class _Settings:
 
     def bounds(self, lower: float, upper: float) -> tuple[Array, Array]:
         shape = (self.length or 1, 2)
-        pairs = as_array(self.given.get("bounds", np.broadcast_to([lower, upper], shape)), "bounds")
+        pairs = np.broadcast_to([lower, upper], shape)
+        if "bounds" in self.given:
+            pairs = _array(self.given["bounds"], "the setting 'bounds'")
         if pairs.shape != shape:
             raise SpecError(
                 f"the setting 'bounds' must be {shape[0]} pairs, not of shape {pairs.shape}"
@@ -246,6 +272,9 @@ def _parameter(uses: list[_Use], settings: _Settings, is_poi: bool) -> Expressio
     nominal, error = _summed_errors(uses)
     free = (nominal > 0) & (error > 0)
     relative = np.divide(error, nominal, out=np.ones(len(free)), where=free)
+    width = "sigmas" if kind == "staterror" else "factors"
+    if settings.given.get("fixed") is False and width in settings.given:
+        free = np.full(len(free), True)  # The measurement gives every bin its constraint.
     if not free.any():
         return Constant(start)
     lower, upper = (bound[free] for bound in settings.bounds(1e-10, 10))

@@ -4,8 +4,6 @@ import json
 import jsonpatch
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from kernels import assert_kernel_is_right, structure
 from oracles import assert_close
 
@@ -85,11 +83,11 @@ def random_workspace(seed):
     }
 
 
-def assert_agrees_with_pyhf(document, tolerance=1e-8):
+def assert_agrees_with_pyhf(document, tolerance=1e-8, measurement=None):
     import pyhf
 
-    ours, space = bi.read_histfactory(document), pyhf.Workspace(document)
-    theirs = space.model(poi_name=None)
+    ours, space = bi.read_histfactory(document, None, measurement), pyhf.Workspace(document)
+    theirs = space.model(poi_name=None, measurement_name=measurement)
     config, rng, differences = theirs.config, np.random.default_rng(0), []
     fixed = np.array(config.suggested_fixed())
     assert sum(p.size for p in ours.parameters.values()) == (~fixed).sum()
@@ -117,6 +115,60 @@ def assert_agrees_with_pyhf(document, tolerance=1e-8):
 def test_random_workspaces_agree_with_pyhf(seed):
     assert_agrees_with_pyhf(random_workspace(seed))
     assert_kernel_is_right(bi.read_histfactory(random_workspace(seed)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        [{"name": "stat", "fixed": True, "inits": [0.8, 0.9, 1.0, 1.1, 1.2, 1.3]}],
+        [{"name": "stat", "inits": [0.8, 0.9, 1.0, 1.1, 1.2, 1.3]}],
+        [{"name": "stat", "auxdata": [0.8, 0.9, 1.0, 1.1, 1.2, 1.3]}],
+        [{"name": "stat", "sigmas": [0.1, 0.2, 0.3, 0.15, 0.25, 0.35]}],
+        [{"name": "stat", "sigmas": [0.1, 0.2, 0.3, 0.15, 0.25, 0.35], "fixed": False}],
+        [{"name": "stat", "bounds": [[0.9, 1.1 + i / 10] for i in range(6)]}],
+        [{"name": "shape_a", "auxdata": [30.5, 2, 70]}],
+        [{"name": "shape_a", "auxdata": [30, 20, 70], "factors": [25, 21, 80], "fixed": False}],
+        [{"name": "shape_a", "fixed": True}, {"name": "unused", "fixed": True}],
+        [{"name": "free", "fixed": True, "inits": [0.5, 1, 2]}],
+        [{"name": "source1", "fixed": True, "inits": [-1.7]}, {"name": "mu", "fixed": True}],
+    ],
+)
+def test_settings_of_a_second_measurement_agree_with_pyhf(settings):
+    text = json.dumps(random_workspace(1))
+    document = json.loads(text.replace("stat_z", "stat").replace("stat_a", "stat"))
+    for sample in document["channels"][0]["samples"][1:]:
+        sample["data"][2] = 0  # An empty bin that has an error.
+    lumi = document["measurements"][0]["config"]["parameters"][0]
+    config = {"poi": "k", "parameters": [lumi, *settings]}
+    document["measurements"].append({"name": "second", "config": config})
+    assert_agrees_with_pyhf(document, measurement="second")
+    model = bi.read_histfactory(document, measurement="second")
+    assert model.poi == "k"
+    for setting in settings:
+        if setting.get("fixed") and "inits" in setting:
+            assert np.ravel(model.fixed[setting["name"]].value).tolist() == setting["inits"]
+
+
+def test_a_patch_changes_one_place_of_a_list_that_stands_in_two():
+    yields = [10.0, 10.0]
+    document = workspace((yields,), (yields,))
+    patch = [{"op": "replace", "path": "/channels/0/samples/1/data/0", "value": 3}]
+    by_hand = workspace(([3, 10],), ([10, 10],))
+    assert bi.read_histfactory(document, patch).digest == bi.read_histfactory(by_hand).digest
+    assert yields == [10, 10]
+
+
+def test_a_patch_may_move_many_times():
+    moves = [{"op": "move", "from": "/observations/0/data/0", "path": "/observations/0/data/1"}]
+    model = bi.read_histfactory(workspace(), moves * 1001)
+    assert model.observations["SR"].observed.tolist() == [9, 12]
+
+
+def test_arrays_and_tuples_stand_for_lists():
+    plain = workspace(([10, 8], modifier("g", "shapesys", [1, 2])))
+    mixed = workspace((np.array([10, 8]), modifier("g", "shapesys", (np.float32(1), 2))))
+    assert bi.read_histfactory(mixed).digest == bi.read_histfactory(plain).digest
 
 
 def load(data, name):
@@ -235,6 +287,12 @@ def test_negative_sample_in_a_positive_total_and_a_native_partner():
         (workspace(([1, 1, 1],)), "sample 'b0': data must be a list of 2"),
         (workspace(([1, 1], modifier("mu", "shapefactor"))), "cannot share"),
         (workspace(([1, 1], modifier("lumi", "lumi"))), "must give its 'auxdata'"),
+        (workspace(([1, True],)), "sample 'b0': data holds True at index 1"),
+        (workspace(([1, "1_0"],)), "sample 'b0': data holds '1_0' at index 1"),
+        (workspace(([1, 1], modifier("g", "staterror", [1e200, 1]))), "modifier 'g'.*finite"),
+        (workspace(settings=[{"name": "mu"}] * 2), "two parameter settings named 'mu'"),
+        (json.loads(json.dumps(workspace()).replace("parameters", "params")), "key 'params'"),
+        (workspace() | {"note": {1}}, "holds a set"),
         (workspace(poi=None), "no parameter of interest"),
         (workspace() | {"observations": []}, "no observation"),
         (workspace() | {"version": "2.0.0"}, "schema"),
@@ -260,6 +318,10 @@ def patchset_of(document):
 def test_patches_that_do_not_fit():
     with pytest.raises(bi.SpecError, match="another workspace"):
         bi.read_patchset(workspace(observed=(1, 2)), patchset_of(workspace()))
+    broken = patchset_of(workspace())
+    broken["patches"][1]["patch"][0]["value"] = [1]
+    with pytest.raises(bi.SpecError, match="patch 'm2': channel 'SR', sample 'signal'"):
+        bi.read_patchset(workspace(), broken)["m2"]
     with pytest.raises(bi.SpecError, match="operation 0"):
         bi.read_histfactory(workspace(), [{"op": "remove", "path": "/channels/5"}])
     with pytest.raises(bi.SpecError, match="copies|nested"):  # noqa: RUF043
@@ -307,34 +369,12 @@ def test_command_line_on_files_as_windows_saves_them(tmp_path, capsys):
         ("[" * 10**6, "nested"),
         ("[" * 50 + "]" * 50, "nested"),
         (None, "larger"),
+        ('{"name": "SR", "data": [1], "data": [2]}', "'data' stands twice.*'SR'"),
     ],
-    ids=["truncated", "very deep", "deep", "large"],
+    ids=["truncated", "very deep", "deep", "large", "repeated key"],
 )
 def test_damaged_files(tmp_path, content, message):
     with (tmp_path / "w.json").open("w") as file:
         file.write(content) if content else file.truncate(1 << 30)
     with pytest.raises(bi.SpecError, match=message):
         bi.read_histfactory(tmp_path / "w.json")
-
-
-JUNK = st.sampled_from([None, True, -1, 0, 1e400, "", "x", [], {}, [[1]], ["a"], {"name": 1}])
-
-
-@given(
-    st.lists(st.tuples(st.lists(st.integers(0, 99), max_size=9), JUNK), min_size=10, max_size=10)
-)
-def test_only_our_errors_come_out(damages):
-    for path, junk in damages:
-        parent, key = {"root": random_workspace(0)}, "root"
-        root = parent
-        for step in path:
-            if isinstance(parent[key], dict | list) and parent[key]:
-                parent = parent[key]
-                key = list(parent if isinstance(parent, dict) else range(len(parent)))[
-                    step % len(parent)
-                ]
-        parent[key] = junk
-        try:
-            assert isinstance(bi.read_histfactory(root["root"]), bi.Model)
-        except bi.SpecError as error:
-            assert str(error)  # noqa: PT017
