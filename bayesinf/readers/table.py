@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.readers.documents import brief
 from bayesinf.spec.arrays import Array, as_array, frozen
 from bayesinf.spec.error_models import Asymmetric, Covariance
 from bayesinf.spec.expression import Operand, apply, as_expression
@@ -22,6 +24,14 @@ class Source(NamedTuple):
 
     absolute: Array
     relative: Array
+
+
+class _NoSuchRow(SpecError, IndexError):
+    pass
+
+
+def _spelling(label: str) -> str:
+    return normalize("NFKC", label).casefold().rstrip(".")
 
 
 def _is_symmetric(sides: Array) -> bool:
@@ -48,11 +58,21 @@ class Table:
     high: Array
     values: Array
     sources: Mapping[str, Source]
-    keys: tuple[Any, ...]
+    # The bin of each row of the file, and which of those rows this table keeps.
+    bins: tuple[Any, ...]
+    rows: Array
 
     def __post_init__(self) -> None:
-        for array in self.x, self.low, self.high, self.values:
+        for array in self.x, self.low, self.high, self.values, self.rows:
             frozen(array)
+        for source in self.sources.values():
+            frozen(source.absolute)
+            frozen(source.relative)
+
+    @property
+    def keys(self) -> tuple[Any, ...]:
+        """For each row, the edges, the number or the text of each independent variable."""
+        return tuple(self.bins[row] for row in self.rows)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -61,20 +81,30 @@ class Table:
         return f"Table({self.name!r}, {len(self)} rows, errors {list(self.sources)})"
 
     def __getitem__(self, rows: Any) -> "Table":
-        kept = np.atleast_1d(np.arange(len(self))[rows])
-        arrays = {key: getattr(self, key)[kept] for key in ("x", "low", "high", "values")}
+        try:
+            kept = np.atleast_1d(np.arange(len(self))[rows])
+        except (IndexError, TypeError, ValueError, OverflowError):
+            kept = None
+        if kept is None or kept.ndim != 1:
+            raise _NoSuchRow(
+                f"{brief(rows)} does not pick among the table's {len(self)} rows; "
+                "give row numbers, a slice or a mask"
+            )
+        arrays = {key: getattr(self, key)[kept] for key in ("x", "low", "high", "values", "rows")}
         sources = {
             k: Source(s.absolute[:, kept], s.relative[:, kept]) for k, s in self.sources.items()
         }
-        return replace(self, **arrays, sources=sources, keys=tuple(self.keys[i] for i in kept))
+        return replace(self, **arrays, sources=sources)
 
     def dropna(self) -> "Table":
         """The table without the rows whose value is missing."""
         return self[~np.isnan(self.values)]
 
     def _sides(self, label: str) -> Array:
-        source = self.sources[label]
-        return source.absolute + source.relative * np.abs(np.nan_to_num(self.values))
+        absolute, relative = self.sources[label]
+        values = np.nan_to_num(self.values)
+        # +10 % of a negative value lowers it, as in HEPData's converter. A sigma keeps its sign.
+        return absolute + relative * np.where(relative[0] == -relative[1], np.abs(values), values)
 
     @property
     def errors(self) -> dict[str, Array]:
@@ -83,43 +113,58 @@ class Table:
         blank = np.where(np.isnan(self.values), np.nan, 0)
         return {k: (s[0] if _is_symmetric(s) else s) + blank for k, s in sides.items()}
 
-    def _in_quadrature(self, labels: Collection[str]) -> tuple[Array, Array]:
-        """The upward and the downward errors of some labels together."""
+    def _squares(self, labels: Collection[str]) -> Array:
+        """The squares of the upward and the downward error, of shape (labels, 2, rows)."""
         sides = np.array([self._sides(label) for label in labels]).reshape(-1, 2, len(self))
-        upward, downward = sides.max(1, initial=0), sides.min(1, initial=0)
-        return np.linalg.norm(upward, axis=0), np.linalg.norm(downward, axis=0)
+        return np.stack([sides.max(1, initial=0), sides.min(1, initial=0)], axis=1) ** 2
+
+    def _in_quadrature(self, labels: Collection[str]) -> Array:
+        """The upward and the downward errors of some labels together."""
+        return np.sqrt(self._squares(labels).sum(0))
 
     def matrix(self, like: "Table | None" = None) -> Array:
         """A covariance table as its matrix, in the order of its own bins or of those of `like`."""
-        half, odd = divmod(len(self.keys[0]), 2)
+        half, odd = divmod(len(self.bins[0]), 2)
         if odd or not half:
             raise SpecError(
                 "a covariance table needs the bins of both its axes as independent variables"
             )
-        bins = list(dict.fromkeys(key[i : i + half] for i in (0, half) for key in self.keys))
-        if len(bins) ** 2 > 2 * len(self):
+        keys = self.keys
+        bins = list(dict.fromkeys(key[i : i + half] for i in (0, half) for key in keys))
+        if not bins or len(bins) ** 2 > 2 * len(self):
             raise SpecError(f"a covariance of {len(bins)} bins cannot be in {len(self)} rows")
         place, matrix = {key: i for i, key in enumerate(bins)}, np.full((len(bins),) * 2, np.nan)
-        for row, (key, value) in enumerate(zip(self.keys, self.values, strict=True)):
+        for row, (key, value) in enumerate(zip(keys, self.values, strict=True)):
             cell = place[key[:half]], place[key[half:]]
             if not np.isnan(matrix[cell]):
-                raise SpecError(f"row {row} of the covariance table repeats the bins {key}")
+                raise SpecError(f"row {row} of the covariance table repeats the bins {brief(key)}")
             matrix[cell] = value
-        matrix = np.where(np.isnan(matrix), matrix.T, matrix)
-        if like is None:
-            return matrix
-        if all(key in place for key in like.keys):
-            order = [place[key] for key in like.keys]
-        elif (
-            len(bins) == len(like) and all(isinstance(key[0], float) for key in bins) and half == 1
-        ):
-            order = np.argsort([key[0] for key in bins]).tolist()  # The bins are merely numbered.
-            if np.diff(np.sort([key[0] for key in bins])).tolist() != [1] * (len(bins) - 1):
-                raise SpecError("the bins of the covariance table are not those of the values")
-        else:
-            row = next(i for i, key in enumerate(like.keys) if key not in place)
-            raise SpecError(f"the covariance table has no bin {like.keys[row]}, that of row {row}")
-        return matrix[np.ix_(order, order)]
+        order = list(range(len(bins))) if like is None else like._places(bins)
+        matrix = np.where(np.isnan(matrix), matrix.T, matrix)[np.ix_(order, order)]
+        if len(gaps := np.argwhere(np.isnan(matrix))):
+            a, b = (brief(bins[order[i]]) for i in gaps[0])
+            raise SpecError(f"the covariance table has no value for the bins {a} and {b}")
+        return matrix
+
+    def _places(self, bins: list[Any]) -> list[int]:
+        """Where each row stands among a covariance's bins: by its edges, its x or its number."""
+        place = {key: i for i, key in enumerate(bins)}
+        numbers = sorted(key[0] for key in bins if len(key) == 1 and isinstance(key[0], float))
+        is_numbered = len(numbers) == len(bins) and numbers[0].is_integer()
+        is_numbered = is_numbered and bool(np.all(np.diff(numbers) == 1))
+        # A few rows' x may happen to be bin numbers, so the whole table decides.
+        if is_numbered and len(bins) == len(self.bins) and place.keys() != set(self.bins):
+            return [place[(numbers[row],)] for row in self.rows]
+        centres = [tuple(float(f"{v:.12g}") for v in np.atleast_1d(x)) for x in self.x]
+        for keys in self.keys, centres:
+            if all(key in place for key in keys):
+                if len(set(keys)) < len(keys):
+                    raise SpecError("two rows have the same bin, so a covariance cannot part them")
+                return [place[key] for key in keys]
+        if is_numbered and len(bins) == len(self):
+            return [place[(numbers[rank],)] for rank in np.argsort(np.argsort(self.rows))]
+        row, key = next((i, key) for i, key in enumerate(self.keys) if key not in place)
+        raise SpecError(f"the covariance table has no bin {brief(key)}, that of row {row}")
 
     def measurements(
         self,
@@ -142,6 +187,10 @@ class Table:
             covers: The labels whose errors the covariance already holds. By default they are
                 found by matching its diagonal, and the others are added to it.
         """
+        if not len(self):
+            raise SpecError(f"{name!r}: the table has no rows left")
+        if not isinstance(shared, Mapping | None):
+            raise SpecError(f"shared must map labels to names of sources, not be {brief(shared)}")
         if len(missing := np.flatnonzero(np.isnan(self.values))):
             raise SpecError(
                 f"{name!r}: the value in row {missing[0]} is missing; use table.dropna()"
@@ -150,6 +199,7 @@ class Table:
             shared or {}
         )
         self._labels(named)
+        self._require_every_spelling(named)
         expected = as_expression(expected, f"{name!r}: expected")
         if expected.shape not in ((), (len(self),)):
             raise SpecError(
@@ -158,11 +208,17 @@ class Table:
         factors, shifts = [expected], []
         for label, source in named.items():
             absolute, relative = self.sources[label]
+            is_symmetric = _is_symmetric(relative)
+            if len(vanishing := np.flatnonzero(relative[: 2 - is_symmetric].min(0) <= -1)):
+                raise SpecError(
+                    f"{name!r}: the error {label!r} is -100 % or beyond in row {vanishing[0]}, so "
+                    "it cannot scale the prediction; leave it uncorrelated, or drop the row"
+                )
             # If the truth may lie `plus` above the value, the value may lie that far below it.
-            if relative.any() and _is_symmetric(relative):
+            if relative.any() and is_symmetric:
                 factors.append(Normalisation(source, factor=1 + relative[0]))
             elif relative.any():
-                up, down = 1 / (1 + np.maximum(relative[::-1], -0.99)) - 1
+                up, down = 1 / (1 + relative[::-1]) - 1
                 factors.append(Normalisation(source, up=up, down=down))
             if absolute.any() or not relative.any():
                 sides = (
@@ -185,11 +241,25 @@ class Table:
         )
 
     def _labels(self, labels: Any) -> list[str]:
-        labels = [labels] if isinstance(labels, str) else list(labels)
+        is_one = isinstance(labels, str) or not np.iterable(labels)
+        labels = [labels] if is_one else list(labels)
         for label in labels:
-            if label not in self.sources:
-                raise SpecError(f"the table has no error {label!r}; it has {list(self.sources)}")
+            if not isinstance(label, str) or label not in self.sources:
+                raise SpecError(
+                    f"the table has no error {brief(label)}; it has {brief(list(self.sources))}"
+                )
         return labels
+
+    def _require_every_spelling(self, labels: Collection[str]) -> None:
+        """If "Lumi" stands for "lumi" in some rows, they would be left out of the source."""
+        spelt = {_spelling(label): label for label in labels}
+        for other in self.sources:
+            label = None if other in labels else spelt.get(_spelling(other))
+            if label and not np.any(self._sides(label).any(0) & self._sides(other).any(0)):
+                raise SpecError(
+                    f"some rows have the error {label!r} and others {other!r}; name both, "
+                    "and join them with shared= if they are one source"
+                )
 
     def _errors(self, name: str, labels: list[str]) -> Any:
         plus, minus = self._in_quadrature(labels)
@@ -204,33 +274,35 @@ class Table:
         matrix = given.matrix(self) if isinstance(given, Table) else as_array(given, "covariance")
         if matrix.shape != (len(self), len(self)):
             raise SpecError(f"the table has {len(self)} rows, but the covariance is {matrix.shape}")
-        held = self._covered(np.diag(matrix)) if covers is None else self._labels(covers)
-        if twice := set(held) & set(correlated):
+        if isinstance(given, Table) and len(self) > 1 and set(np.diag(matrix)) in ({1}, {100}):
             raise SpecError(
-                f"the covariance already holds {twice.pop()!r}, which would count twice"
+                f"the covariance has {matrix[0, 0]:g} all along its diagonal, like a correlation "
+                "matrix. Pass covariance.matrix(table) instead, scaled by the errors if it is one"
             )
+        held = set(self._covered(np.diag(matrix)) if covers is None else self._labels(covers))
+        if twice := held & set(correlated):
+            raise SpecError(f"the covariance already holds {min(twice)!r}, which would count twice")
         rest = [label for label in self.sources if label not in held and label not in correlated]
         return Covariance(matrix + np.diag(np.mean(self._in_quadrature(rest), axis=0) ** 2))
 
     def _covered(self, variances: Array) -> list[str]:
         """Which errors a covariance holds: all of them, one, or all but one."""
         labels = list(self.sources)
-        singles = [[label] for label in labels]
-        groups = [
-            labels,
-            *singles,
-            *([other for other in labels if other != label] for label in labels),
-        ]
-
-        def mismatch(group: list[str]) -> float:
-            with np.errstate(all="ignore"):
-                ratios = np.mean(self._in_quadrature(group), axis=0) / np.sqrt(variances)
-                return float(np.nan_to_num(np.sqrt(np.mean(np.log(ratios) ** 2)), nan=np.inf))
-
-        best = min(groups, key=mismatch)
-        if labels and mismatch(best) > _MATCH:
+        if not labels:
+            return []
+        squares = self._squares(labels)
+        total = squares.sum(0, keepdims=True)
+        with np.errstate(all="ignore"):
+            sigmas = np.sqrt(np.concatenate([total, squares, total - squares])).mean(1)
+            mismatch = np.sqrt(np.mean(np.log(sigmas / np.sqrt(variances)) ** 2, axis=1))
+        best = int(np.argmin(np.nan_to_num(mismatch, nan=np.inf)))
+        if not mismatch[best] <= _MATCH:
             raise SpecError(
-                f"the diagonal of the covariance matches no sum of the errors {labels}. Say which "
-                "it holds with covers=. If it is a correlation matrix, scale table.matrix() first"
+                f"the diagonal of the covariance matches no sum of the errors {brief(labels)}. Say "
+                "which it holds with covers=. If it is a correlation matrix, scale table.matrix() "
+                "first"
             )
-        return best
+        if not best:
+            return labels
+        all_but, i = divmod(best - 1, len(labels))
+        return labels[:i] + labels[i + 1 :] if all_but else [labels[i]]

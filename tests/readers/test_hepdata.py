@@ -145,7 +145,7 @@ def test_covariance_of_the_systematics_alone_gains_the_statistical_errors(data):
         (TABLE.replace("symerror: 0.3", "size: 0.3"), "row 0.*symerror"),
         (TABLE.replace("  - {value: '-'}\n", ""), "row 2 is incomplete"),
         (TABLE.replace("low: 30, ", ""), "row 2.*'low'"),
-        (TABLE[:-8], "not valid YAML"),
+        (TABLE[:-8], "not valid YAML.*line"),
         ("", "0 YAML documents"),
         ("!!python/object/apply:os.getcwd [1]", "must be a mapping"),
         ("[" * 10**6, "nest"),
@@ -156,3 +156,155 @@ def test_covariance_of_the_systematics_alone_gains_the_statistical_errors(data):
 def test_malformed_tables(read, text, message):
     with pytest.raises(bi.SpecError, match=message):
         read(text)
+
+
+def variable(*rows):
+    return {"header": {"name": "V"}, "values": list(rows)}
+
+
+def document_of(rows, *axes):
+    axes = [variable(*(x if isinstance(x, dict) else {"value": x} for x in axis)) for axis in axes]
+    return json.dumps({"independent_variables": axes, "dependent_variables": [variable(*rows)]})
+
+
+def one_row(row, x="{value: 1}"):
+    return f"independent_variables: [values: [{x}]]\ndependent_variables: [values: [{row}]]"
+
+
+@pytest.mark.parametrize(
+    ("row", "errors"),
+    [
+        ("{value: 2, errors: [{symerror: 1, hide: false}]}", {"error": [1]}),
+        ("{value: 2, errors: [{symerror: 1, label: null}]}", {"error": [1]}),
+        ("{value: 2, errors: ~}", {}),
+        ("{value: 2, <<: {value: 3, errors: [symerror: 50%]}}", {"error": [1]}),
+        ("{value: 2, errors: [&e {symerror: 1}, {<<: [*e], label: b}]}", {"error": [1], "b": [1]}),
+        ("{value: 2, errors: [{symerror: !!float '1', label: !!python/unicode a}]}", {"a": [1]}),
+        ("{value: -2, errors: [symerror: 50%]}", {"error": [1]}),
+        # HEPData's converter takes value * per cent / 100, with the sign of the value.
+        ("{value: -2, errors: [asymerror: {plus: 50%, minus: -25%}]}", {"error": [[-1], [0.5]]}),
+        ("{value: '-', errors: [symerror: .nan]}", {"error": [np.nan]}),
+    ],
+)
+def test_forms_of_a_row(read, row, errors):
+    np.testing.assert_equal(read(one_row(row)).errors, errors)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("{value: 2,5}", "row 0.*decimal point"),
+        ("{value: 2, errors: [{symerror: 1,5}]}", "row 0.*decimal point"),
+        ("{value: 2, errors: [asymerror: {plus: 1,5, minus: -1}]}", "row 0.*decimal point"),
+        ("{value: 2, error: [symerror: 1]}", "row 0 has the unknown key 'error'"),
+        ("{value: 2, value: 3}", "line 2: the key 'value' stands twice"),
+        ("{value: 2, errors: [symerror: .nan]}", "row 0.*not a number"),
+        ("{value: 1e300}", "row 0.*below"),
+        ("{value: 2, errors: [symerror: 1, symerror: 2, {symerror: 3, label: error 2}]}", "both"),
+    ],
+)
+def test_rows_that_would_be_misread(read, row, message):
+    with pytest.raises(bi.SpecError, match=message):
+        read(one_row(row))
+
+
+@pytest.mark.parametrize(
+    ("x", "number", "key"),
+    [
+        ("{value: 1_2}", np.nan, "1_2"),
+        ("{value: '>= 4 jets'}", np.nan, ">= 4 jets"),
+        ("{value: barrel, low: 0, high: 1.5}", 0.75, (0, 1.5)),
+        ("{low: 1, high: .Inf}", np.inf, (1, np.inf)),
+    ],
+)
+def test_bins_with_names_or_open_ends(read, x, number, key):
+    table = read(one_row("{value: 1}", x))
+    np.testing.assert_equal((table.x[0], table.keys[0][0]), (number, key))
+
+
+def test_errors_of_one_sign_count_on_their_side_alone(read):
+    errors = "[symerror: 3, asymerror: {plus: 4, minus: 1}, asymerror: {plus: '', minus: -1}]"
+    found = read(one_row(f"{{value: 9, errors: {errors}}}")).measurements("t", mu).errors
+    np.testing.assert_allclose([found.plus.value, found.minus.value], [[5], [10**0.5]])
+
+
+def test_per_cent_errors_of_a_negative_value_point_the_same_way_when_correlated(read):
+    errors = "[symerror: 1, {label: s, asymerror: {plus: 50%, minus: -25%}}]"
+    table = read(one_row(f"{{value: -2, errors: {errors}}}"))
+    model = bi.Model(table.measurements("t", mu, correlated=["s"]))
+    for pull, change in zip([-1, 1], table.errors["s"][:, 0], strict=True):
+        found = bi.log_density(model, {"mu": -2 + change, "t.s": pull})
+        assert found == pytest.approx(stats.norm.logpdf([0, 1]).sum())
+    table = read(one_row(f"{{value: 2, errors: {errors.replace('25', '100')}}}"))
+    with pytest.raises(bi.SpecError, match="-100 % or beyond in row 0"):
+        table.measurements("t", mu, correlated=["s"])
+
+
+def test_a_label_spelt_in_two_ways_is_not_half_correlated(read):
+    table = read(TABLE.replace("lumi, symerror: 5 %", "Lumi, symerror: 5 %")).dropna()
+    with pytest.raises(bi.SpecError, match="'lumi' and others 'Lumi'"):
+        table.measurements("t", mu, correlated=["lumi"])
+    model = bi.Model(table.measurements("t", mu, ["scale"], {"lumi": "L", "Lumi": "L"}))
+    exact = stats.norm.logpdf([8, 2], 4 * 1.05, [0.5, 0.1]).sum() + stats.norm.logpdf([0, 1]).sum()
+    assert bi.log_density(model, {"mu": 4, "L": 1, "t.scale": 0}) == pytest.approx(exact)
+
+
+MATRIX = np.array([[4.0, 1, 0.5], [1, 9, 2], [0.5, 2, 16]])
+EDGES = [{"low": low / 10, "high": (low + 1) / 10} for low in range(3)]
+
+
+def covariance_of(bins, matrix=MATRIX):
+    i, j = np.tril_indices(len(bins))
+    rows = [{"value": value} for value in matrix[i, j].tolist()]
+    return document_of(rows, [bins[k] for k in i], [bins[k] for k in j])
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2], [2, 0, 1], [0, 1], [2, 0]])
+@pytest.mark.parametrize(
+    ("own", "theirs"),
+    [
+        (EDGES, EDGES),
+        (EDGES, [1, 2, 3]),
+        (EDGES, [0.05, 0.15, 0.25]),
+        ([1, 2, 3], [0, 1, 2]),
+        ([3, 1, 2], [3, 1, 2]),
+        (["ee", "mm", "em"], ["ee", "mm", "em"]),
+    ],
+)
+def test_covariance_follows_the_rows_that_are_kept(read, own, theirs, rows):
+    table = read(document_of([{"value": 1}] * 3, own))[rows]
+    found = table.measurements("t", mu, covariance=read(covariance_of(theirs))).errors.matrix
+    np.testing.assert_equal(found.value, MATRIX[np.ix_(rows, rows)])
+
+
+@pytest.mark.parametrize(
+    ("own", "covariance", "message"),
+    [
+        ([5, 5, 7], covariance_of([5, 7]), "same bin"),
+        (EDGES, covariance_of([0.5, 1.5, 2.5]), "no bin"),
+        (EDGES, covariance_of(EDGES).replace("16.0", '"-"'), "no value for the bins"),
+        (EDGES, covariance_of(EDGES, np.eye(3)), "correlation matrix"),
+        (EDGES, covariance_of(EDGES, 100 * np.eye(3)), "correlation matrix"),
+    ],
+    ids=range(5),
+)
+def test_covariances_that_do_not_fit(read, own, covariance, message):
+    table = read(document_of([{"value": 1}] * 3, own))
+    with pytest.raises(bi.SpecError, match=message):
+        table.measurements("t", mu, covariance=read(covariance))
+
+
+@pytest.mark.parametrize("held", ["abc", "a", "c", "ab", "bc"])
+def test_what_a_covariance_lacks_is_added(read, held):
+    sigmas = {"a": 1, "b": 2, "c": 3.5}
+    errors = [{"label": label, "symerror": sigma} for label, sigma in sigmas.items()]
+    table = read(document_of([{"value": 1, "errors": errors}], [1]))
+    found = table.measurements("t", mu, covariance=[[sum(sigmas[k] ** 2 for k in held)]])
+    np.testing.assert_allclose(found.errors.matrix.value, [[17.25]])
+
+
+def test_rows_can_be_looped_over_and_not_overrun(read):
+    table = read(TABLE)
+    assert [row.x[0] for row in table] == [5, 17, 45]
+    with pytest.raises(bi.SpecError, match="3 rows"):
+        table[3]
