@@ -14,6 +14,7 @@ from bayesinf.errors import SpecError
 
 MOST_JSON_BYTES, MOST_YAML_BYTES = 256 << 20, 32 << 20
 MOST_VALUES, MOST_COLLECTIONS, DEEPEST, LONGEST_NAME = 10_000_000, 4_000_000, 32, 400
+_COLLECTION = dict, list, tuple  # Built once, since every value is tested against it.
 
 #: `repr`, cut to a length that suits a message.
 brief = Repr(maxlevel=2, maxlist=20, maxstring=80, maxother=80).repr
@@ -27,7 +28,8 @@ def _content(path: Any, most: int) -> bytes:
             too_large = os.fstat(file.fileno()).st_size > most
             content = b"" if too_large else file.read(most + 1)
     except (OSError, ValueError) as error:
-        raise SpecError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        reason = getattr(error, "strerror", error)
+        raise SpecError(f"cannot read {path!s:.{LONGEST_NAME}}: {reason}") from None
     if too_large or len(content) > most:
         raise SpecError(f"{path} is larger than the limit of {most >> 20} MB")
     return content
@@ -42,7 +44,7 @@ def _require_shallow(document: Any, path: Any) -> None:
     level: list[Any] = [[document]]
     for _ in range(DEEPEST + 1):
         groups = (part.values() if isinstance(part, dict) else part for part in level)
-        if not (level := [v for group in groups for v in group if isinstance(v, dict | list)]):
+        if not (level := [v for group in groups for v in group if isinstance(v, _COLLECTION)]):
             return
     raise _too_deep(path)
 
@@ -61,7 +63,7 @@ def size_of(document: Any, what: Any) -> int:
             for value in [*part, *part.values()] if isinstance(part, dict) else part:
                 if isinstance(value, str):
                     size += times * (len(value) // 25)
-                elif isinstance(value, dict | list | tuple):
+                elif isinstance(value, _COLLECTION):
                     parts[id(value)] = value
                     repeats[id(value)] += times
                 elif isinstance(value, np.ndarray):

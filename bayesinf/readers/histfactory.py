@@ -34,12 +34,9 @@ def _patched(workspace: Any, patch: Any) -> Any:
         source = entry(operation, "from", str, where) if kind in ("copy", "move") else ""
         try:
             if kind == "copy":  # Each copy can double the workspace.
-                value = jsonpointer.resolve_pointer(workspace, source)
-                copied += size_of(value, where)
+                copied += size_of(jsonpointer.resolve_pointer(workspace, source), where)
                 if copied > _MOST_COPIED_VALUES:
                     raise SpecError(f"by {where}, it copies over {_MOST_COPIED_VALUES:,} values")
-                # Several times quicker than jsonpatch's own deep copy.
-                operation = {"op": "add", "path": path, "value": as_json(value, where)}
             workspace = jsonpatch.apply_patch(workspace, [operation], in_place=True)
         except SpecError:
             raise
