@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bayesinf.collector import paused
 from bayesinf.errors import BayesinfError, ConvergenceError, ImproperError, SpecError
 from bayesinf.spec.distributions.continuous import (
     Beta,
@@ -151,7 +152,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     for module, names in _LAZY.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
+            with paused():
+                return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -22,10 +22,10 @@ def offset_data(count=1000, sources=500):
     return x, rng.normal(1 + 2 * x + shifts @ rng.normal(size=sources), 0.1), shifts
 
 
-def our_line():
+def line_model(count=10_000):
     import bayesinf as bi
 
-    x, y, x_errors, y_errors = line_data()
+    x, y, x_errors, y_errors = line_data(count)
     a, b, scatter = (
         bi.Parameter("a", bi.Flat()),
         bi.Parameter("b", bi.Flat()),
@@ -34,7 +34,13 @@ def our_line():
     curve = bi.Curve(
         "line", x, y, lambda x: a + b * x, y_errors=y_errors, x_errors=x_errors, scatter=scatter
     )
-    return {"ess": bi.fit(bi.Model(curve), seed=1)["b"].ess}
+    return bi.Model(curve)
+
+
+def our_line():
+    import bayesinf as bi
+
+    return {"ess": bi.fit(line_model(), seed=1)["b"].ess}
 
 
 def numpyro_marginal():
@@ -88,17 +94,19 @@ def pymc_latent():
     return pymc_nuts(model, ["a", "b", "scatter"])
 
 
+def offset_model(sources=500):
+    import bayesinf as bi
+
+    x, y, shifts = offset_data(sources=sources)
+    offsets = sum(bi.Offset(f"o{i}", column) for i, column in enumerate(shifts.T))
+    expected = bi.Parameter("a", bi.Flat()) + bi.Parameter("b", bi.Flat()) * x + offsets
+    return bi.Model(bi.Measurements("y", y, errors=0.1, expected=expected))
+
+
 def our_offsets():
     import bayesinf as bi
 
-    x, y, shifts = offset_data()
-    offsets = sum(bi.Offset(f"o{i}", column) for i, column in enumerate(shifts.T))
-    expected = bi.Parameter("a", bi.Flat()) + bi.Parameter("b", bi.Flat()) * x + offsets
-    return {
-        "ess": bi.fit(bi.Model(bi.Measurements("y", y, errors=0.1, expected=expected)), seed=1)[
-            "b"
-        ].ess
-    }
+    return {"ess": bi.fit(offset_model(), seed=1)["b"].ess}
 
 
 def pymc_offsets():

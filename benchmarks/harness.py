@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import datetime
 from pathlib import Path
 
 DATA = Path(os.environ.get("BAYESINF_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -45,6 +46,26 @@ def timed(contestant, *arguments, cold=False, cap=None):
         output.seek(0)
         reports = [line[7:] for line in output if line.startswith("RESULT ")]
     return result | (json.loads(reports[-1]) if reports else {})
+
+
+def command(*words):
+    """The seconds that a command takes."""
+    here, start = Path(__file__).parent, time.perf_counter()
+    environment = os.environ | {"PYTHONPATH": str(here)}
+    subprocess.run(words, cwd=here, env=environment, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def in_notebook(*cells):
+    """The seconds that the last cell takes in a Jupyter kernel, with the display of its value."""
+    import nbclient
+    from nbformat import v4
+
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(source) for source in cells])
+    nbclient.execute(notebook, cwd=str(Path(__file__).parent))
+    stamps = notebook.cells[-1].metadata.execution
+    busy, idle = (datetime.fromisoformat(stamps[f"iopub.status.{k}"]) for k in ("busy", "idle"))
+    return (idle - busy).total_seconds()
 
 
 def report(result):

@@ -6,7 +6,7 @@ from pathlib import Path
 import bayesinf as bi
 
 PACKAGE = Path(bi.__file__).parent
-FLOORS = ["errors", "report", "spec", "compiler", "inference", "results", "studies"]
+FLOORS = ["errors", "collector", "report", "spec", "compiler", "inference", "results", "studies"]
 
 
 def test_each_floor_imports_only_from_those_below():

@@ -19,6 +19,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from bayesinf.collector import paused
+
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
     "spec/operations.py",
@@ -54,7 +56,8 @@ def native(structure: str, build: Callable[[], tuple[Any, Any]]) -> Native:
         if structure not in _loaded:
             name = hashlib.sha256(f"{_environment()}{structure}".encode()).hexdigest()
             path = directory() / f"{name}.kernel"
-            _loaded[structure] = _read(path) or _compile(path, build)
+            with paused():
+                _loaded[structure] = _read(path) or _compile(path, build)
         return _loaded[structure]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from bayesinf.errors import SpecError
+from bayesinf.inference.posterior import quietly
 from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results import tables
 from bayesinf.results.tables import element_names
@@ -60,6 +61,7 @@ def _in_sigmas(fit: Fit, name: str, mean: Array, sigma: Array) -> Array:
     return (fit.sample_values[name].reshape(fit.sample_values.count, -1) - mean) / sigma
 
 
+@quietly()
 def pulls(fit: Fit) -> pd.DataFrame:
     rows = {}
     for name, moments in _constrained(fit).items():
@@ -117,6 +119,7 @@ def _prior_correlations(fit: Fit, members: list[str]) -> Array:
     return matrix
 
 
+@quietly()
 def error_budget(fit: Fit, quantity: Any, groups: Any) -> pd.DataFrame:
     constrained = _constrained(fit)
     marginal = tables.marginals(fit, [quantity, *constrained])[0]

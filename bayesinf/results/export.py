@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesinf.results.verdict import leading
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.graph import evaluate
 from bayesinf.spec.observations.curve import Curve
@@ -36,7 +37,8 @@ def variable_names(names: Iterable[str]) -> dict[str, str]:
     return keys
 
 
-def to_arviz(fit: Fit, most: int = MOST_NUMBERS) -> xr.DataTree:
+def to_arviz(fit: Fit, most: int = MOST_NUMBERS, variables: int | None = None) -> xr.DataTree:
+    """With at most so many numbers in a variable, and so many variables in a group."""
     import xarray as xr
 
     keys = variable_names([*fit.model.parameters, *fit.model.observations])
@@ -61,13 +63,16 @@ def to_arviz(fit: Fit, most: int = MOST_NUMBERS) -> xr.DataTree:
         "observed_data": {},
         "log_likelihood": {},
     }
-    for name, parameter in fit.model.parameters.items():
+    wanted = fit.model.parameters
+    if variables is not None and len(wanted) > variables:
+        wanted = {parameter.name: parameter for parameter in leading(fit)[:variables]}
+    for name, parameter in wanted.items():
         if count * parameter.size <= most:
             key = keys[name]
             texts = {"units": parameter.unit, "long_name": parameter.label}
             attributes = {k: storable(text) for k, text in texts.items() if text}
             groups["posterior"][key] = variable(key, values[name]).assign_attrs(attributes)
-    for name, observation in fit.model.observations.items():
+    for name, observation in list(fit.model.observations.items())[:variables]:
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
         if 0 < count * data.size <= most:

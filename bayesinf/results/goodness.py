@@ -99,7 +99,9 @@ def goodness_of_fit(fit: Fit, statistic: Statistic | None) -> Goodness:
     largest = max(sizes, default=1)
     points = fit.posterior.few_draws(_TOYS if largest < 5000 else _TOYS // 4)
     points, parts = points[: len(points) // BATCHES * BATCHES], []
-    for i, chunk in enumerate(np.array_split(points, min(1 + len(points) * largest // _MOST_NUMBERS, len(points)))):
+    for i, chunk in enumerate(
+        np.array_split(points, min(1 + len(points) * largest // _MOST_NUMBERS, len(points)))
+    ):
         values, observations = fit.plan.values(chunk, [fit.seed, 3, i]), fit.model.observations
         parts.append(sum(_excess(fit, o, values, statistic, rng) for o in observations.values()))
     excess = np.concatenate(parts)

@@ -21,8 +21,8 @@ from bayesinf.results.fit import Fit
 from bayesinf.results.state import fit_of, state_of
 
 FORMAT = 1
-#: ArviZ's groups leave out a variable with more numbers than this. A loaded fit still has it.
-MOST_NUMBERS = 5_000_000
+#: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
+MOST_NUMBERS, MOST_VARIABLES = 5_000_000, 400
 _GROUP, _FORMAT_KEY = "bayesinf", "bayesinf_format"
 _PARTS = ("state", "arrays", "sha256")
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1", "small": "|i1"}
@@ -73,7 +73,7 @@ def save(fit: Fit, path: Any) -> None:
     import xarray as xr
 
     files.writable(path)
-    tree = export.to_arviz(fit, MOST_NUMBERS)
+    tree = export.to_arviz(fit, MOST_NUMBERS, MOST_VARIABLES)
     parts = packed(state_of(fit)).items()
     tree[_GROUP] = xr.Dataset({k: (f"{k}_bytes", np.frombuffer(v, np.uint8)) for k, v in parts})
     tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(fit.model))}

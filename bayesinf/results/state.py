@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.errors import SpecError
 from bayesinf.inference.convergence import Diagnostics
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.modes import Mode
-from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.posterior import Posterior, quietly
 from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.tails import Tail
 from bayesinf.inference.target import Chart
+from bayesinf.results import verdict
 from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_ess, check_seed
 from bayesinf.results.target import target_of
 from bayesinf.spec import records
+from bayesinf.spec.graph import evaluate
 
 
 def _coordinates(plan: Plan) -> list[list[Any]]:
@@ -50,6 +53,7 @@ def state_of(fit: Fit) -> dict[str, Any]:
     }
 
 
+@quietly()
 def fit_of(state: dict[str, Any]) -> Fit:
     """The fit of a state. One that is malformed raises whatever it runs into."""
     model = records.model_of(state["model"])
@@ -73,7 +77,16 @@ def fit_of(state: dict[str, Any]) -> Fit:
     _require_consistent(posterior, plan.layout.size)
     seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
     walls, made_with = tuple(map(str, state["walls"])), dict(state["versions"])
-    return Fit(model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with)
+    fit = Fit(model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with)
+    _try_out(fit)
+    return fit
+
+
+def _try_out(fit: Fit) -> None:
+    """Use each part once, so that one of the wrong kind fails now and not in the user's hands."""
+    _ = str(fit.model), verdict.title(fit), verdict.status(fit)
+    point = fit.plan.values(fit.posterior.sample.x[:1], 0)
+    _ = evaluate(log_likelihood(fit.model), point), [point[name] for name in fit.model.parameters]
 
 
 def _require_consistent(posterior: Posterior, size: int) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from bayesinf.inference.posterior import quietly
 from bayesinf.results.estimate import check_level
 from bayesinf.spec.arrays import Shape
 
@@ -30,6 +31,7 @@ def marginals(fit: Fit, quantities: Any) -> list[Marginal]:
     return [fit[expression] for expression in expressions]
 
 
+@quietly()
 def summary(fit: Fit, level: float, names: Iterable[str]) -> pd.DataFrame:
     level, rows = check_level(level), {}
     for name in names:

@@ -1,0 +1,66 @@
+"""Each kind of observation, small and large: as a script, a notebook cell and a command."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import peers
+from harness import ESS, command, in_notebook, row, timed
+from problems import PROBLEMS
+
+#: A peer is asked to match our error on the median, but never with more effective draws than this.
+MOST_ESS = 10_000
+
+
+def ours(name, size, seed=0):
+    import problems
+
+    import bayesinf as bi
+
+    marginal = bi.fit(problems.model(name, size, seed), seed=1)[next(iter(PROBLEMS[name].bounded))]
+    median, sigma = marginal.median, np.ptp(marginal.interval()) / 2
+    # The median of n independent draws has the error 1.25 sigma / sqrt(n).
+    return {"median": median, "sigma": sigma, "ess": (1.25 * sigma / median.mc_error) ** 2}
+
+
+def peer_times(name, size, mine, ess):
+    """Each peer's seconds for `ess` effective draws, as a script and as a cell."""
+    is_large, found = size == PROBLEMS[name].sizes[1], {}
+    contestants = {"NumPyro": peers.numpyro}
+    if not is_large and name != "BlurredDecay":  # Walkers do not mix among so many parameters.
+        contestants["emcee"] = peers.emcee
+    if is_large and name == "Decay":
+        contestants["lsqfit"] = peers.lsqfit
+    for label, contestant in contestants.items():
+        theirs = timed(contestant, name, size)
+        if abs(theirs["median"] - mine["median"]) > 0.3 * mine["sigma"]:
+            raise RuntimeError(f"{label} and bayesinf disagree on {name}: {theirs} and {mine}")
+        more = theirs["drawing"] * (ess / theirs["ess"] - 1)
+        found[label] = theirs["process"] - theirs["after"] + more, theirs["cell"] + more
+    return found
+
+
+def compare(only=()):
+    for name, problem in PROBLEMS.items():
+        for size in problem.sizes if name in (only or PROBLEMS) else ():
+            cold, mine = timed(ours, name, size, cold=True), timed(ours, name, size, 1)
+            script = timed(ours, name, size)["process"]
+            cell = in_notebook(
+                f"import problems, bayesinf as bi; bi.fit(problems.model({name!r}, {size}), seed=1)",
+                f"bi.fit(problems.model({name!r}, {size}, 1), seed=1)",
+            )
+            with tempfile.TemporaryDirectory() as folder:
+                spec = Path(folder) / "spec.py"
+                spec.write_text(f"import problems\nmodel = problems.model({name!r}, {size})")
+                shell = command(sys.executable, "-m", "bayesinf", "run", spec, "--seed", "1")
+            ess = np.clip(mine["ess"], ESS, MOST_ESS)
+            theirs, task = peer_times(name, size, mine, ess), f"{name}, {size:,}"
+            for interface, seconds, column in [
+                ("first run", cold["process"], 0),
+                ("script", script, 0),
+                ("command", shell, 0),
+                ("cell", cell, 1),
+            ]:
+                best = min(theirs, key=lambda label: theirs[label][column])
+                row(f"{task}: {interface}", best, theirs[best][column], seconds, f"ESS {ess:.0f}")
