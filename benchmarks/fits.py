@@ -47,7 +47,8 @@ def compare(only=()):
             cold, mine = timed(ours, name, size, cold=True), timed(ours, name, size, 1)
             script = timed(ours, name, size)["process"]
             cell = in_notebook(
-                f"import problems, bayesinf as bi; bi.fit(problems.model({name!r}, {size}), seed=1)",
+                "import problems, bayesinf as bi",
+                f"bi.fit(problems.model({name!r}, {size}), seed=1)",
                 f"bi.fit(problems.model({name!r}, {size}, 1), seed=1)",
             )
             with tempfile.TemporaryDirectory() as folder:

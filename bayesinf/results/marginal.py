@@ -38,6 +38,8 @@ class Marginal:
     Each number is a float that also has `mc_error`. For a vector, each is an array.
     """
 
+    _what = "Posterior"
+
     def __init__(self, fit: Fit, expression: Expression) -> None:
         self._fit, self._expression = fit, expression
         self._sample: Sample = fit.posterior.sample
@@ -328,6 +330,7 @@ class Marginal:
         level: float | None = None,
         kind: str = "central",
         label: str | None = None,
+        prior: bool = True,
     ) -> Any:
         """The posterior with its prior, as a matplotlib figure. A vector shows each interval.
 
@@ -336,10 +339,11 @@ class Marginal:
             level: The probability to shade: by default 68.27 %, or 95 % for a limit.
             kind: A "central" or "shortest" interval, or an "upper" or "lower" limit.
             label: Names the posterior in the legend.
+            prior: Whether to show the prior.
         """
         from bayesinf.results.plots import marginals
 
-        return marginals.marginal(self, ax, level, kind, label)
+        return marginals.marginal(self, ax, level, kind, label, prior)
 
     def latex(self, level: float | None = None, kind: str = "central") -> str:
         """The median with its "central" interval, or an "upper" or "lower" limit, in LaTeX.

@@ -26,6 +26,8 @@ class Linear(NamedTuple):
 class Propagated(Marginal):
     """The exact distribution of an expression, with the first-order formula beside it."""
 
+    _what = "Distribution"
+
     def _prior_moments(self, parameter: Parameter) -> tuple[Array, Array] | None:
         """The exact means and sigmas of a parameter whose elements are independent of all else."""
         model = self._fit.model

@@ -84,9 +84,11 @@ def fit_of(state: dict[str, Any]) -> Fit:
 
 def _try_out(fit: Fit) -> None:
     """Use each part once, so that one of the wrong kind fails now and not in the user's hands."""
-    _ = str(fit.model), verdict.title(fit), verdict.status(fit)
+    _ = str(fit.model), verdict.title(fit), verdict.status(fit), verdict.leading(fit)
     point = fit.plan.values(fit.posterior.sample.x[:1], 0)
-    _ = evaluate(log_likelihood(fit.model), point), [point[name] for name in fit.model.parameters]
+    evaluate(log_likelihood(fit.model), point)
+    if any(point[name].shape[1:] != p.shape for name, p in fit.model.parameters.items()):
+        raise SpecError("its draws do not have the shapes of its parameters")
 
 
 def _require_consistent(posterior: Posterior, size: int) -> None:

@@ -172,7 +172,7 @@ def coverage(
 def bootstrap(model: Model, statistic: Statistic, n: int, **options: Any) -> pd.DataFrame:
     """As `ensemble`, over data sets whose points are drawn from the real ones with replacement.
 
-    (Prosper, Probability and Statistical Inference, 2005, lecture 2.)
+    (Prosper, Probability and Statistical Inference, 2005, lecture 3.)
     """
     observations = require_model(model, "bootstrap").observations.values()
 

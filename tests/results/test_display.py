@@ -46,7 +46,8 @@ def test_names_stay_text_in_figures(odd):
     cases = [
         (odd[NAME].plot, [f"{LABEL} [{UNIT}]"]),
         (odd.plot, [DATA, POINT]),
-        (odd.plot_corner, [f"{LABEL} [{UNIT}]", SOURCE]),
+        (lambda: odd.plot_corner(NAME), [f"{LABEL} [{UNIT}]"]),
+        (odd.plot_corner, [SOURCE]),
         (odd.plot_pulls, [SOURCE]),
         (lambda: odd.plot_error_budget(NAME), [SOURCE, f"Error on {LABEL} [{UNIT}]"]),
         (lambda: odd.plot_priors(NAME, {LABEL: bi.Exponential(3)}), [LABEL]),

@@ -85,6 +85,22 @@ def test_corner_contours_are_those_of_a_normal(correlation):
     assert figure.axes[1].get_xlabel() == "v[0] [10⁻⁴⁰]"
 
 
+def test_corner_contours_follow_a_skewed_posterior():
+    mu, sigma = bi.Parameter("mu", bi.Flat()), bi.Parameter("sigma", bi.LogUniform())
+    fit = bi.fit(measured(mu, [-1, -1, 1, 1], sigma), seed=1)
+    outer = fit.plot_corner(["mu", "sigma"]).axes[1].collections[0].get_paths()[0].vertices
+    rng = np.random.default_rng(1)
+    drawn = 2 / np.sqrt(rng.chisquare(3, 200_000))
+
+    def log_density(mu, sigma):
+        return -5 * np.log(sigma) - 2 * (1 + mu**2) / sigma**2
+
+    level = np.quantile(log_density(rng.normal(0, drawn / 2), drawn), 0.05)
+    along = np.linspace(0.1, 10, 10_000)
+    lowest, highest = along[log_density(0, along) > level][[0, -1]]
+    assert (outer[:, 1].min(), outer[:, 1].max()) == pytest.approx((lowest, highest), rel=0.15)
+
+
 def test_band_of_a_line_is_that_of_least_squares():
     a, b = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat())
     x, y = np.array([3.0, 0, 1, 2, 5]), np.array([6.6, 1.2, 2.8, 5.3, 11.2])

@@ -50,8 +50,7 @@ class Panel:
 
 def figure(panels: Sequence[Panel], ax: Any) -> Any:
     if ax is not None:
-        below = make_axes_locatable(canvas.axes(ax)).append_axes("bottom", "30%", 0.08, sharex=ax)
-        _draw(panels[0], ax, below, first=True)
+        _draw(panels[0], ax, _split(canvas.axes(ax)), first=True)
         return ax.figure
     columns = int(np.ceil(np.sqrt(len(panels))).clip(max=3)) if len(panels) != 3 else 3
     rows, scale = -(-len(panels) // columns), 1 if len(panels) == 1 else 0.7
@@ -62,6 +61,15 @@ def figure(panels: Sequence[Panel], ax: Any) -> Any:
         _draw(panel, above, below, first=i == 0)
         fig.align_ylabels([above, below])
     return fig
+
+
+def _split(ax: Any) -> Any:
+    """New axes, in the bottom quarter of the user's."""
+    if (place := ax.get_subplotspec()) is None:
+        return make_axes_locatable(ax).append_axes("bottom", "33%", 0.08, sharex=ax)
+    above, below = place.subgridspec(2, 1, height_ratios=[3, 1], hspace=0.06)
+    ax.set_subplotspec(above)
+    return ax.figure.add_subplot(below, sharex=ax)
 
 
 def _draw(panel: Panel, ax: Any, below: Any, first: bool) -> None:
@@ -75,7 +83,7 @@ def _draw(panel: Panel, ax: Any, below: Any, first: bool) -> None:
         ax.set_yscale("log")
     ax.margins(y=0.06)
     bottom, top = ax.get_ylim()
-    room = 0.1 * len(entries) * first * (0.5 if len(points.x) > 8 else 1)
+    room = 0.1 * len(entries) * first * (0.7 if len(points.x) > 8 else 1)
     if log:
         bottom = max(min(low, points.y[points.y > 0].min(initial=np.inf)) / 3, 1e-3)
         ax.set_ylim(bottom, top * (top / bottom) ** room)

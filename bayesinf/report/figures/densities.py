@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
+from matplotlib.lines import Line2D
 
 from bayesinf.report.figures.canvas import Array, axes, ink, label_axes, legend, with_unit
 
@@ -68,7 +70,10 @@ def figure(
     is_fresh = not ax.has_data()
     log = all(d.log for d in densities) if is_fresh else ax.get_xscale() == "log"
     before = None if is_fresh else (*ax.get_xlim(), ax.get_ylim()[1])
-    lines = [draw(ax, density, log) for density in densities]
+    # Each is thinner than the one before, so that it cannot hide it.
+    widths = np.linspace(1.6, 0.8, len(densities)) if len(densities) > 1 else [1]
+    widths = mpl.rcParams["lines.linewidth"] * np.array(widths)
+    lines = [draw(ax, d, log, linewidth=w) for d, w in zip(densities, widths, strict=True)]
     entries = [(line, d.label) for line, d in zip(lines, densities, strict=True) if d.label]
     for line, density in zip(lines, densities, strict=True):
         if density.spike is not None:
@@ -81,10 +86,12 @@ def figure(
             colour = line.get_color() if len(lines) > 1 or not is_fresh else ink()
             style = {"marker": "_", "markersize": 12} if prior.discrete else {"linewidth": 1}
             kind = "" if prior.discrete else "--"
-            mark = ax.plot(prior.x, prior.heights(log), color=colour, linestyle=kind, **style)[0]
-            entries += [(mark, prior.label)] * bool(prior.label)
+            ax.plot(prior.x, prior.heights(log), color=colour, linestyle=kind, **style)
+            key = Line2D([], [], color=ink(), linestyle=kind, **style)
+            entries += [(key, prior.label)] * bool(prior.label)
     ends = [x for d in densities for x in (*d.x[[0, -1]], *(d.spike or ())[:1])]
-    top = max(d.top(log) for d in densities) * (1.1 + 0.09 * min(len(entries), 6))
+    tops = [density.top(log) for density in densities]
+    top = min(max(tops), 3 * np.median(tops)) * (1.1 + 0.09 * min(len(entries), 6))
     if before is not None:
         ends, top = [*ends, *before[:2]], max(top, before[2])
     if log:

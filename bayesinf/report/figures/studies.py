@@ -29,7 +29,7 @@ def limits(
     entries = [(median, "Median expected"), (inner, "68 % expected"), (outer, "95 % expected")]
     if observed is not None:
         style = {"marker": "o", "linestyle": "" if named else "-", "color": canvas.ink()}
-        entries.insert(0, (ax.plot(x, observed, **style)[0], "Observed"))
+        entries.insert(0, (ax.plot(x, observed, clip_on=False, **style)[0], "Observed"))
     shown = np.append(bands, [] if observed is None else observed)
     low, high = np.nanmin(shown), np.nanmax(shown)
     if high > 30 * low > 0:

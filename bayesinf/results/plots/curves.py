@@ -1,0 +1,80 @@
+"""A marginal as a smooth curve."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator, splev, splrep
+from scipy.ndimage import uniform_filter1d
+
+from bayesinf.inference.sample import Ranked, Sample, batch_error
+from bayesinf.inference.smoothing import Smoothed
+from bayesinf.report.figures.densities import Density
+from bayesinf.results.marginal import Marginal
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions import plotting
+
+# A peak is drawn by itself only if it has this many points.
+_FEWEST = 400
+
+
+def density(marginal: Marginal, label: str) -> Density:
+    if marginal.is_discrete:
+        x, y = np.array(list(marginal.probabilities.items()), float).T
+        return Density(x, y, label, discrete=True)
+    sample, values, support = marginal._sample, marginal._values[:, 0], marginal._support(0)
+
+    def among(chosen: Array) -> Ranked:
+        if chosen.all():
+            return marginal._ranked(0)
+        part = Sample(values[chosen], sample.log_weights[chosen], sample.batch[chosen])
+        return Ranked(part, values[chosen])
+
+    spike, smooth = None, np.ones(len(values), bool)
+    if atom := marginal._ranked(0).heaviest_atom():
+        smooth = values != atom[0]
+        spike = atom[0], float(sample.weights @ ~smooth)
+    ranked = among(smooth)
+    x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support)
+    pieces = [smooth & (values >= low) & (values < high) for low, high in pairwise(_gaps(ranked))]
+    peaks = [Smoothed(among(piece), support) for piece in pieces]
+    centres = np.concatenate([peak.centres for peak in peaks])
+    x = np.union1d(x, centres[(centres > x[0]) & (centres < x[-1])])
+    shares = [sample.weights @ piece for piece in pieces]
+    y = sum(share * _curve(peak, x, log) for share, peak in zip(shares, peaks, strict=True))
+    return Density(x, y, label, log=log, spike=spike)
+
+
+def _gaps(ranked: Ranked) -> list[Any]:
+    """The middles of the empty stretches between peaks, which one bin would otherwise span."""
+    x, cuts = ranked.value_at(np.linspace(0, 1, 501)), [-np.inf]
+    beside = np.maximum(x[10:-11] - x[5:-16], x[16:-5] - x[11:-10]) / 5
+    for i in 10 + np.flatnonzero(np.diff(x)[10:-10] > 5 * beside):
+        middle = (x[i] + x[i + 1]) / 2
+        start, end = np.searchsorted(ranked.values, [cuts[-1], middle])
+        if min(end - start, len(ranked.values) - end) >= _FEWEST:
+            cuts.append(middle)
+    return [*cuts, np.inf]
+
+
+def _curve(smoothed: Smoothed, x: Array, log: bool) -> Array:
+    knots, logs = smoothed.centres, _spline(smoothed, log)
+    y = np.exp(PchipInterpolator(knots, logs)(x.clip(knots[0], knots[-1])))
+    # Past the last bin the density goes on as it was going, as far as the sample does.
+    for inward, end in zip((1, -1), smoothed.ends, strict=True):
+        (edge, inner), (at_edge, at_inner) = knots[::inward][[0, 2]], logs[::inward][[0, 2]]
+        beyond = inward * (x - edge) < 0
+        slope = (at_inner - at_edge) / (inner - edge)
+        y[beyond] *= np.exp(np.minimum(slope * (x[beyond] - edge), 0.5))
+        y[inward * (x - end) < 0] = 0
+    return y
+
+
+def _spline(smoothed: Smoothed, log: bool) -> Array:
+    """The log density of each bin, from the spline with the fewest knots that its noise allows."""
+    x = np.log(smoothed.centres) if log else smoothed.centres
+    low, middle, high = np.interp([0.16, 0.5, 0.84], smoothed.levels, x)
+    t = np.arcsinh((x - middle) / (3 * (high - low)))
+    noise = np.hypot(np.sqrt(uniform_filter1d(batch_error(smoothed._noise) ** 2, 9)), 0.0015)
+    spline = splrep(t, smoothed._raw, 1 / noise, s=1.4 * len(t), full_output=True)[0]
+    return splev(t, spline)
