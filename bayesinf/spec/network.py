@@ -78,7 +78,7 @@ def _grouped(model: Model, nodes: _Nodes, arrows: _Arrows) -> tuple[_Nodes, _Arr
             alike[frozenset(children[name])].append(name)
     groups = sorted(alike.values(), key=len, reverse=True)
     kept = MOST_PARAMETERS - 2
-    box, rest = dict[str, str](), [name for group in groups[kept:] for name in group]
+    box, rest = dict[Hashable, Hashable](), [name for group in groups[kept:] for name in group]
     for group in [*groups[:kept], rest]:
         if len(group) > 1:
             box |= dict.fromkeys(group, group[0])
