@@ -74,13 +74,20 @@ def _run(options: argparse.Namespace) -> None:
     fit = bi.fit(model, seed=options.seed)
     if options.save:
         fit.save(options.save)
-    odds = None if null is None else bi.odds(fit, null)
+    # A refusal of the odds does not take the fit with it.
+    try:
+        odds = None if null is None else bi.odds(fit, null)
+    except bi.BayesinfError:
+        _show(options, fit, None)
+        raise
+    _show(options, fit, odds)
+
+
+def _show(options: argparse.Namespace, fit: Any, odds: Any) -> None:
     if options.json:
         print(json.dumps(_record(fit, odds), indent=2, allow_nan=False))
     else:
-        print(fit)
-        if odds is not None:
-            print(odds)
+        print(fit, *[odds] * (odds is not None), sep="\n")
     if options.report:
         fit.report(options.report, odds)
 

@@ -67,3 +67,13 @@ def test_an_output_never_replaces_the_spec(tmp_path, capsys):
     assert main(["run", str(path), "--report", str(path)]) == 1
     assert "a file of their own" in capsys.readouterr().err
     assert path.read_text() == source
+
+
+def test_refused_odds_leave_the_fit_and_its_report(tmp_path, capsys):
+    source = (MODELS / "sideband_search.py").read_text().replace("Uniform(0, 50)", "Flat(0)")
+    (path := tmp_path / "spec.py").write_text(source)
+    assert main(["run", str(path), "--report", str(tmp_path / "fit.html")]) == 1
+    printed = capsys.readouterr()
+    assert "Converged" in printed.out
+    assert "there are no odds" in printed.err
+    assert (tmp_path / "fit.html").exists()

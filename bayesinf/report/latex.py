@@ -19,10 +19,15 @@ _SYMBOLS = {
     "±": r"\pm", "∓": r"\mp", "×": r"\times", "·": r"\cdot", "−": "-", "→": r"\to", "≤": r"\le",
     "≥": r"\ge", "≈": r"\approx", "∞": r"\infty", "√": r"\surd", "ℓ": r"\ell", "ħ": r"\hbar",
     "ℏ": r"\hbar", "°": r"^\circ", "′": "'", "☉": r"\odot", "⊙": r"\odot", "ο": "o",
-    "ς": r"\varsigma",
+    "ς": r"\varsigma", "∑": r"\sum", "∏": r"\prod", "∫": r"\int", "∂": r"\partial", "∇": r"\nabla",
+    "∆": r"\Delta", "∝": r"\propto", "∼": r"\sim", "≃": r"\simeq", "≠": r"\ne", "≡": r"\equiv",
+    "≲": r"\stackrel{<}{_\sim}", "≳": r"\stackrel{>}{_\sim}", "≪": r"\ll", "≫": r"\gg", "⁄": "/",
+    "⟨": r"\langle", "⟩": r"\rangle", "⊥": r"\perp", "∥": r"\parallel", "↔": r"\leftrightarrow",
+    "⊕": r"\oplus", "⊗": r"\otimes", "∗": "*", "⋅": r"\cdot",
 }  # fmt: skip
 # The Greek capitals that look like Latin ones have no command.
 _LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True))
+_ACCENTS = dict(zip("\u0302\u0303\u0304\u0305\u0307", "^~==.", strict=True))
 _SCRIPTS = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
 
 
@@ -47,8 +52,9 @@ def _character(character: str) -> str:
 def text(words: str) -> str:
     """A user's text, which prints as it was typed."""
     escaped = "".join(map(_character, words))
-    # A bar over a letter marks an antiparticle.
-    return re.sub("(\\\\ensuremath{[^{}]*}|[A-Za-z])[\u0304\u0305]", r"\\={\1}", escaped)
+    # These mark an estimate, a superpartner, an antiparticle or a derivative.
+    marked = rf"(\\ensuremath{{[^{{}}]*}}|[A-Za-z])([{''.join(_ACCENTS)}])"
+    return re.sub(marked, lambda match: f"\\{_ACCENTS[match[2]]}{{{match[1]}}}", escaped)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -29,7 +29,7 @@ class Rounded:
         errors = [error for error in (plus, minus) if error > 0 and isfinite(error)]
         if not errors:
             return cls(f"{value:.10g}", "0", "0", 0)
-        place = last_place(min(errors))
+        place = max(last_place(min(errors)), last_place(max(errors)) - 4)
         largest = max(abs(value), *errors)
         exponent = floor(log10(largest)) if place > 2 or largest < 1e-3 else 0
         centre, above, below = (_digits(x, place, exponent) for x in (value, plus, minus))

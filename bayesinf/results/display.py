@@ -22,7 +22,11 @@ def _value_html(value: rounding.Rounded | str, unit: str) -> html.Html:
 
 def _value_latex(value: rounding.Rounded | str, unit: str) -> str:
     number = latex.text(value) if isinstance(value, str) else f"${value.latex()}$"
-    return rf"{number}\,{latex.text(unit)}" if unit else number
+    return number + _unit_latex(unit)
+
+
+def _unit_latex(unit: str) -> str:
+    return unit and rf"\,{latex.text(unit)}"
 
 
 def fit_html(fit: Fit) -> html.Html:
@@ -34,18 +38,19 @@ def fit_html(fit: Fit) -> html.Html:
     return html.tag("div", *[html.table(_HEADER[:columns], cells)] * bool(cells), *lines)
 
 
-def table_latex(quantities: list[Marginal]) -> str:
-    shown = [row for marginal in quantities for row in verdict.rows_of(marginal)]
+def table_latex(quantities: list[Marginal], level: float = 0.95) -> str:
+    shown = [row for marginal in quantities for row in verdict.rows_of(marginal, level=level)]
     columns = 2 + any(row.limit for row in shown)
     cells = [
         [
             latex.text(row.label),
             _value_latex(row.value, row.unit),
-            row.limit and f"${rounding.in_math(row.limit)}$",
+            row.limit and f"${rounding.in_math(row.limit)}${_unit_latex(row.unit)}",
         ][:columns]
         for row in shown
     ]
-    return latex.table([latex.text(title) for title in _HEADER[:columns]], cells)
+    header = [*_HEADER[:2], f"{100 * level:g} % limit"][:columns]
+    return latex.table([latex.text(title) for title in header], cells)
 
 
 def marginal_html(marginal: Marginal) -> html.Html:
@@ -58,10 +63,14 @@ def marginal_html(marginal: Marginal) -> html.Html:
 
 
 def marginal_latex(marginal: Marginal, level: float, kind: str) -> str:
-    name, unit = latex.text(marginal.label), rf"\,{latex.text(marginal.unit)}" * bool(marginal.unit)
+    name, unit = latex.text(marginal.label), _unit_latex(marginal.unit)
     if kind == "central":
+        if isinstance(words := verdict.rows_of(marginal)[0].value, str):
+            return f"{name} $=$ {latex.text(words)}"
         return f"{name} $= {marginal._rounded(0, level).latex()}${unit}"
     value = marginal.upper_limit(level) if kind == "upper" else marginal.lower_limit(level)
     lower, upper = marginal.interval()
+    # A limit may fall on a value that holds a probability of its own.
+    signs = (r"\le", r"\ge") if marginal._ranked(0).heaviest_atom() else "<>"
     number = rounding.in_math(rounding.limit(value, (upper - lower) / 2))
-    return f"{name} ${'<' if kind == 'upper' else '>'} {number}${unit}"
+    return f"{name} ${signs[kind == 'lower']} {number}${unit}"

@@ -28,7 +28,7 @@ from bayesinf.results import (
     versions,
 )
 from bayesinf.results import priors as prior_changes
-from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
+from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
 from bayesinf.results.goodness import Goodness
 from bayesinf.results.marginal import Marginal
 from bayesinf.results.maxima import Laplace
@@ -314,6 +314,7 @@ class Fit:
         xlabel: str | None = None,
         ylabel: str | None = None,
         bins: Any = None,
+        x: Any = None,
     ) -> Any:
         """The data with the fitted band, over their pulls, as a matplotlib figure.
 
@@ -323,8 +324,9 @@ class Fit:
             xlabel: The label of the x axis.
             ylabel: The label of the y axis.
             bins: How many bins `Events` are shown in, or the edges of the bins of `Counts`.
+            x: Where to draw each point, for data that have no x of their own.
         """
-        return _plots("observations").figure(self, observation, ax, xlabel, ylabel, bins)
+        return _plots("observations").figure(self, observation, ax, xlabel, ylabel, bins, x)
 
     def plot_corner(self, names: Any = None) -> Any:
         """Each marginal and each pair, for up to twelve names or expressions; by default six."""
@@ -344,17 +346,21 @@ class Fit:
         """The table of `error_budget` as a figure. Past the `most` largest, rows are joined."""
         return _plots("sources").budget(self, name, groups, most, ax)
 
-    def latex(self, names: Any = None) -> str:
-        """A LaTeX tabular of the parameters, or of these names and expressions."""
+    def latex(self, names: Any = None, level: float = 0.95) -> str:
+        """A LaTeX tabular of the parameters, or of these names and expressions.
+
+        One that comes close to a bound of its prior also gets a limit, at this level.
+        """
         chosen = [p.name for p in verdict.leading(self)] if names is None else names
-        return display.table_latex([self[m._expression] for m in tables.marginals(self, chosen)])
+        marginals = [self[q] for q in (chosen if isinstance(chosen, list | tuple) else [chosen])]
+        return display.table_latex(marginals, check_level(level))
 
     def report(self, path: Any, odds: Any = None) -> None:
         """Write one self-contained HTML page: the result, the model, figures, seed and versions.
 
         Args:
             path: The file.
-            odds: A result of `bi.odds`, to be shown too.
+            odds: A result of `bi.odds` that has this fit on one side, to be shown too.
         """
         from bayesinf.results.page import page
 

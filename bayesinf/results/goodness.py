@@ -130,6 +130,19 @@ def _toys(observation: Observation, values: dict[str, Array], count: int, rng: A
     return toys.reshape(count, *observation.data.shape)
 
 
+def _censored_excess(
+    observation: Measured, censored: Array, values: dict[str, Array], count: int, rng: Any
+) -> Array:
+    """A censored point tells only on which side of its threshold it fell, and so does its toy."""
+    errors, expected = observation.residual_model
+    logs = evaluate(observation._log_likelihood(errors, observation.data - expected), values)
+    logs = np.broadcast_to(
+        logs.reshape(len(logs), -1)[:, censored.ravel()], (count, censored.sum())
+    )
+    crosses = np.log(rng.random(logs.shape)) > logs
+    return np.where(crosses, logs - np.log(-np.expm1(np.minimum(logs, -1e-300))), 0).sum(1)
+
+
 def _excess(
     fit: Fit, observation: Observation, values: Any, statistic: Statistic | None, rng: Any
 ) -> Array:
@@ -146,7 +159,17 @@ def _excess(
         for name in names(*observation.expressions)
         if name in fit.model.parameters
     }
+    limits: Any = 0.0
+    measured = np.ones(observation.data.shape, bool)
+    if isinstance(observation, Measured) and observation.is_censored:
+        if statistic is not None:
+            raise SpecError(f"{observation.name!r} has censored points, so leave out the statistic")
+        measured = ~np.logical_or(*observation.masks)
+        limits = _censored_excess(observation, ~measured, used, values.count, rng)
+        observation = observation.replace(upper_limits=None, lower_limits=None)
     toys = _toys(observation, used, values.count, rng)
+    if not measured.all():
+        toys = np.where(measured, toys, observation.data)
     if statistic is not None:
         expected = evaluate(broadcast_to(observation.prediction, toys.shape[1:]), used)
         pairs = zip(toys, np.broadcast_to(expected, toys.shape), strict=True)
@@ -166,4 +189,4 @@ def _excess(
             + (rng.chisquare(observation.latent.size, len(toys)) - evaluate(total(pulls**2), used))
             / 2
         )
-    return replica - real
+    return replica - real + limits

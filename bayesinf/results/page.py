@@ -8,11 +8,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from bayesinf.errors import BayesinfError
+from bayesinf.errors import BayesinfError, SpecError
 from bayesinf.report import html
 from bayesinf.results import display, tables, verdict
 from bayesinf.results.estimate import ONE_SIGMA
 from bayesinf.results.fit import Fit
+from bayesinf.results.odds import Odds
 from bayesinf.results.plots.observations import MOST_PANELS, drawable
 from bayesinf.spec import description
 
@@ -20,6 +21,9 @@ _MOST_ROWS, _MOST_MARGINALS = 300, 4
 
 
 def page(fit: Fit, odds: Any) -> str:
+    sides = [side.model.digest for side in odds.fits] if isinstance(odds, Odds) else []
+    if odds is not None and fit.model.digest not in sides:
+        raise SpecError("odds must be a result of bi.odds that has this fit on one side")
     sections = {
         "Result": [display.fit_html(fit), *_evidence(fit, odds)],
         "Model": [description.as_html(fit.model), *_image(fit.model.diagram, "Bayesian network")],
@@ -55,6 +59,8 @@ def _table(frame: pd.DataFrame) -> html.Html:
 def _evidence(fit: Fit, odds: Any) -> Iterator[html.Html]:
     with suppress(BayesinfError):
         yield html.tag("p", f"Evidence: {fit.evidence()}")
+    with suppress(BayesinfError):
+        yield html.tag("p", f"{fit.goodness_of_fit()}, from the posterior predictive")
     if odds is not None:
         yield html.Html(odds._repr_html_())
 

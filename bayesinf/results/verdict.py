@@ -46,10 +46,12 @@ def leading(fit: Fit) -> list[Parameter]:
     return [parameter for parameter in order if parameter.name not in latent] or order
 
 
-def rows_of(marginal: Marginal, most: int | None = None) -> list[Row]:
+def rows_of(marginal: Marginal, most: int | None = None, level: float = 0.95) -> list[Row]:
     names, labels = (
         element_names(text, marginal.shape) for text in (marginal.name, marginal.label)
     )
+    if marginal.shape and marginal._expression.children and marginal._expression.op != "take":
+        names = labels = element_names(f"({marginal.name})", marginal.shape)
     is_discrete = isinstance(getattr(marginal._own_parameter, "prior", None), Discrete)
     found = []
     for i, (name, label) in enumerate(zip(names[:most], labels, strict=False)):
@@ -59,7 +61,9 @@ def rows_of(marginal: Marginal, most: int | None = None) -> list[Row]:
             value = f"{best:g} {marginal.unit}".rstrip()
             found.append(Row(name, label, f"{value} with probability {shares[best]:.3f}", "", ""))
         else:
-            found.append(Row(name, label, marginal._rounded(i), marginal.unit, _limit(marginal, i)))
+            found.append(
+                Row(name, label, marginal._rounded(i), marginal.unit, _limit(marginal, i, level))
+            )
     return found
 
 
@@ -72,16 +76,16 @@ def rows(fit: Fit) -> tuple[list[Row], int]:
     return found, sum(parameter.size for parameter in fit.model.parameters.values()) - len(found)
 
 
-def _limit(marginal: Marginal, element: int) -> str:
+def _limit(marginal: Marginal, element: int, level: float) -> str:
     """A limit, if the posterior comes close to one of its bounds."""
     lower, upper = marginal._support(element)
-    q05, q16, q50, q84, q95 = marginal._ranked(element).value_at(
-        np.array([0.05, 0.16, 0.5, 0.84, 0.95])
+    least, q16, q50, q84, most = marginal._ranked(element).value_at(
+        np.array([1 - level, 0.16, 0.5, 0.84, level])
     )
     room = (q50 - lower) / (q50 - q16 + 1e-300), (upper - q50) / (q84 - q50 + 1e-300)
     if min(room) > 4:
         return ""
-    sign, value = ("<", q95) if room[0] <= room[1] else (">", q05)
+    sign, value = ("<", most) if room[0] <= room[1] else (">", least)
     return f"{sign} {rounding.limit(value, (q84 - q16) / 2)}"
 
 

@@ -28,8 +28,7 @@ def network(model: Model) -> tuple[_Nodes, _Arrows]:
         arrows.update({(name, end): kind for name in used if name in model.parameters})
 
     for name, parameter in model.parameters.items():
-        prior = str(parameter.prior)
-        prior = prior if len(prior) <= 26 else f"{prior.partition('(')[0]}(...)"
+        prior = parameter.prior.brief(26)
         nodes[name] = [_sized(parameter.label or name, parameter.size), prior], "parameter"
         link("probabilistic", name, *parameter.needs)
     for i, (name, observation) in enumerate(model.observations.items()):

@@ -81,7 +81,8 @@ def plot_coverage(tables: Any, level: float | None = None, ax: Any = None) -> An
         level: The nominal level. A result of `coverage` knows its own.
         ax: The axes to draw on.
     """
-    tables = tables if isinstance(tables, Mapping) else {"Credible interval": tables}
+    alone = tables.name or "Exact" if isinstance(tables, pd.Series) else "Credible interval"
+    tables = tables if isinstance(tables, Mapping) else {alone: tables}
     curves, label = {}, "True value"
     for name, table in tables.items():
         if isinstance(table, pd.DataFrame) and {"coverage", "error"} <= set(table):
@@ -89,9 +90,10 @@ def plot_coverage(tables: Any, level: float | None = None, ax: Any = None) -> An
             label = f"True {_quantity(table, table.index.name or 'value')}"
             level = table.attrs.get("level") if level is None else level
         elif isinstance(table, pd.Series):
-            curves[str(name)] = table.index, table, None
+            curves[str(name)] = table.sort_index().index, table.sort_index(), None
     if not curves or len(curves) < len(tables):
         raise SpecError(
-            "plot_coverage takes a result of bi.coverage or a Series, or a dict of them"
+            "plot_coverage takes a result of bi.coverage, or pd.Series(coverages, true_values); "
+            "or a dict of them"
         )
     return studies.coverage(curves, None if level is None else check_level(level), label, ax)

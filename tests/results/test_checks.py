@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from oracles import assert_close
 from scipy import stats
 from specs import counting, measured, sideband
 
@@ -85,3 +86,14 @@ def test_p_value_and_chi2_of_an_average():
     own = fit.goodness_of_fit(lambda data, prediction: ((data - prediction) ** 2).sum())
     for p in found.p_value, own.p_value:
         assert p == pytest.approx(exact, abs=4 * p.mc_error)
+
+
+def test_goodness_of_fit_with_a_censored_point():
+    # With no free parameter, the toys of the limit fall below it with the probability p.
+    def p_value(threshold):
+        y = bi.Measurements("y", [0, threshold], errors=1, expected=0, upper_limits=[False, True])
+        return bi.fit(bi.Model(y), seed=1).goodness_of_fit().p_value
+
+    assert p_value(2) == 1
+    p = stats.norm.cdf(-2)
+    assert_close(p_value(-2), p + (1 - p) * stats.chi2(1).sf(2 * np.log((1 - p) / p)))

@@ -45,7 +45,7 @@ def odd():
 def test_names_stay_text_in_figures(odd):
     cases = [
         (odd[NAME].plot, [f"{LABEL} [{UNIT}]"]),
-        (odd.plot, [DATA, POINT]),
+        (odd.plot, [POINT]),
         (lambda: odd.plot_corner(NAME), [f"{LABEL} [{UNIT}]"]),
         (odd.plot_corner, [SOURCE]),
         (odd.plot_pulls, [SOURCE]),
@@ -115,7 +115,9 @@ def test_text_is_escaped_for_latex(words, written):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_latex_compiles_with_no_package(odd, tmp_path):
-    greek = latex.text("αβγδεζηθικλμνξοπρςστυφχψω ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ ν̄ t̄ ± ℓ ° é [x] *")
+    greek = latex.text(
+        "αβγδεζηθικλμνξοπρςστυφχψω ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ ν̄ t̄ ± ℓ ° é [x] * χ̃₁⁰ x̂ ∑∆∫∂≲ T½"
+    )
     body = "\n\n".join([odd.latex(), odd[NAME].latex(), odd[NAME].latex(kind="upper"), greek])
     source = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
     (tmp_path / "a.tex").write_text(source, "utf-8")
@@ -157,3 +159,10 @@ def test_a_fit_with_nothing_to_sample_or_no_data_has_a_report(tmp_path):
     for model in sideband().fix(s=1, b=3), bi.Model(bi.Likelihood("none", 0 * x)):
         (fit := bi.fit(model, seed=1)).report(tmp_path / "page.html")
         assert str(fit).splitlines()[-1] in Page((tmp_path / "page.html").read_text("utf-8")).text
+
+
+def test_a_report_takes_only_its_own_odds(tmp_path):
+    fit, other = bi.fit(sideband(), seed=1), sideband(n=9)
+    for odds in 3.0, bi.odds(other, other.fix(s=0), seed=1):
+        with pytest.raises(bi.SpecError, match="has this fit on one side"):
+            fit.report(tmp_path / "page.html", odds)

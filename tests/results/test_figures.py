@@ -251,3 +251,49 @@ def test_bad_requests_name_their_cause(search):
     ]:
         with pytest.raises(bi.SpecError, match=message):
             call()
+
+
+@pytest.mark.parametrize("width", [50, 0.1])
+def test_a_strong_or_narrow_peak_is_drawn_in_range(width):
+    rng, s = np.random.default_rng(0), bi.Parameter("s", bi.Uniform(0, 5000))
+    events = np.append(rng.normal(3097, width, 2000), rng.uniform(2000, 4000, 200))
+    spectrum = s * bi.Normal(3097, width) + 200 * bi.Uniform(2000, 4000)
+    fit = bi.fit(bi.Model(bi.Events("e", events, spectrum, range=(2000, 4000))), seed=1)
+    above = fit.plot(bins=100).axes[0]
+    x, curve = above.lines[0].get_data()
+    assert np.trapezoid(curve, x) / 20 == pytest.approx(2200, rel=0.02)
+    assert above.get_ylim()[1] < 100 * above.containers[0].lines[0].get_ydata().max()
+
+
+def test_a_curves_band_holds_the_shifts_that_its_pulls_hold():
+    a, b, x = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat()), np.arange(10.0)
+    shift = bi.Offset("o", 0.1 * x**2)
+    curve = bi.Curve("l", x, x + 0.1 * x**2, lambda x: a + b * x + shift, y_errors=0.2)
+    line = bi.fit(bi.Model(curve), seed=1).plot().axes[0].lines[0]
+    assert np.interp(x, *line.get_data()) == pytest.approx(curve.y, abs=0.05)
+
+
+def test_derived_quantities_across_decades_and_with_point_masses():
+    x = bi.Parameter("x", bi.Normal(0, 1))
+    (ax,) = bi.propagate(np.exp(10 * x), seed=1).plot().axes
+    at, height = ax.lines[0].get_data()
+    assert height == pytest.approx(stats.norm(0, 10).pdf(np.log(at)), abs=4e-4)
+    (ax,) = bi.propagate(np.clip(x, -1, 1), seed=1).plot().axes
+    assert texts(ax)[1:] == ["probability 0.159 at -1", "probability 0.159 at 1"]
+
+
+def test_a_narrow_peak_of_a_distribution_is_not_missed():
+    table = bi.Tabulated([0, 1, 1.001, 1.002, 10], [1, 1, 3000, 1, 1])
+    for distribution, peak in (table, 1.001), (bi.StudentT(0.5, 0, 1), 0):
+        heights = distribution.plot().axes[0].lines[0].get_ydata()
+        assert heights.max() == pytest.approx(distribution.pdf(peak), rel=1e-3)
+
+
+def test_two_fits_share_their_axes_and_a_vector_shows_limits():
+    v = bi.Parameter("v", bi.Uniform(0, 30), 2)
+    fit, (figure, ax) = bi.fit(bi.Model(bi.Counts("n", [0, 3], v)), seed=1), plt.subplots()
+    for each in fit, fit.refit(fit.model.fix(v=2)):
+        each.plot(ax=ax, x=[10, 20])
+    assert (len(figure.axes), texts(ax)[-1]) == (2, "Fit 2")
+    limits = fit["v"].plot(kind="upper").axes[0].lines[0].get_ydata()
+    assert list(limits) == list(fit["v"].upper_limit())

@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as PlainFigure
 from matplotlib.ticker import ScalarFormatter
@@ -54,6 +55,16 @@ def literal() -> dict[str, Any]:
     """Keeps text from being read as TeX, and lends it the letters that the style's font lacks."""
     families = [*mpl.rcParams["font.family"], "DejaVu Sans"]
     return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def spans_decades(values: Array) -> bool:
+    """Whether most of some positive values would crowd into one corner of a linear axis."""
+    low, middle, high = np.quantile(values, [0, 0.5, 1])
+    return bool(len(values) > 2 and high > 100 * low > 0 and middle < 0.08 * high)
+
+
+def raised(exponent: int) -> str:
+    return f"10{str(exponent).translate(str.maketrans('-0123456789', '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'))}"
 
 
 def with_unit(label: str, unit: str) -> str:

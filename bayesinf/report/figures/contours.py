@@ -78,6 +78,9 @@ def regions(x: Variable, y: Variable, weights: Array, effective: float) -> tuple
 
     a, b = scores(*points)
     slope, rest = _regression(a, b, weights)
+    rest = max(rest, 0.01)
+    # The width given to a discrete value is noise, with no detail to resolve.
+    effective = 500 if x.density.discrete or y.density.discrete else effective
     smooth = _smoothed(np.array([a, (b - slope * a) / rest]), weights, effective)
 
     def height(u: Array, v: Array) -> Array:
@@ -133,4 +136,4 @@ def _grid(u: Array, v: Array, weights: Array) -> tuple[Array, Array]:
     if rest > 0.02:
         return across, up
     middle = np.average(v[shown] - slope * u[shown], weights=weights[shown])
-    return across, middle + slope * across + 10 * rest * (up - 0.5)
+    return across, middle + slope * across + 10 * max(rest, 3e-4) * (up - 0.5)

@@ -14,7 +14,6 @@ from bayesinf.report.figures.canvas import Array
 from bayesinf.report.figures.contours import LEVELS, Variable, regions
 
 _OPACITIES = (0.25, 0.6)
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def figure(variables: Sequence[Variable], weights: Array, effective: float) -> Any:
@@ -32,7 +31,10 @@ def figure(variables: Sequence[Variable], weights: Array, effective: float) -> A
             ax.set_yticks([])
             ax.set_title(x.title, fontsize="medium", parse_math=True)
         else:
-            ax.contourf(*regions(x, y, weights, effective), colors=_shades())
+            *grid_and_heights, levels = regions(x, y, weights, effective)
+            ax.contourf(*grid_and_heights, levels, colors=_shades())
+            # The outline keeps the thinnest ridge visible.
+            ax.contour(*grid_and_heights, levels[:1], colors=_shades()[1:], linewidths=0.6)
             _scale(ax.yaxis, y, column == 0, longest)
         _scale(ax.xaxis, x, row == count - 1, longest)
     if count > 1:
@@ -58,7 +60,7 @@ def _scale(axis: Any, variable: Variable, labelled: bool, longest: int) -> None:
     else:
         exponent = int(np.floor(np.log10(np.abs(variable.span).max())))
         exponent *= not -3 < exponent < 5
-        unit = f"10{str(exponent).translate(_RAISED)} {unit}".strip() if exponent else unit
+        unit = f"{canvas.raised(exponent)} {unit}".strip() if exponent else unit
         axis.set_major_locator(MaxNLocator(4, integer=variable.density.discrete, prune="both"))
         axis.set_major_formatter(
             FuncFormatter(lambda x, _: FuncFormatter.fix_minus(f"{x / 10.0**exponent + 0:.12g}"))

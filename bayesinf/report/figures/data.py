@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.lines import Line2D
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from bayesinf.report.figures import canvas
@@ -50,7 +51,10 @@ class Panel:
 
 def figure(panels: Sequence[Panel], ax: Any) -> Any:
     if ax is not None:
-        _draw(panels[0], ax, _split(canvas.axes(ax)), first=True)
+        # A second fit on the same axes shares the panel of pulls, and takes the next colour.
+        below, count = getattr(ax, "_bayesinf_fits", None) or (_split(canvas.axes(ax)), 0)
+        ax._bayesinf_fits = below, count + 1
+        _draw(panels[0], ax, below, first=True, earlier=count)
         return ax.figure
     columns = int(np.ceil(np.sqrt(len(panels))).clip(max=3)) if len(panels) != 3 else 3
     rows, scale = -(-len(panels) // columns), 1 if len(panels) == 1 else 0.7
@@ -72,31 +76,31 @@ def _split(ax: Any) -> Any:
     return ax.figure.add_subplot(below, sharex=ax)
 
 
-def _draw(panel: Panel, ax: Any, below: Any, first: bool) -> None:
-    points, band = panel.points, panel.band
-    entries = _band(ax, band)
-    entries = _points(ax, points) + entries
-    _pulls(below, points)
-    low, high = band.quantiles[2].min(), band.quantiles[2].max()
-    log = panel.counts and low > 0 and high > 100 * max(low, 0.1)
+def _draw(panel: Panel, ax: Any, below: Any, first: bool, earlier: int = 0) -> None:
+    points, band, before = panel.points, panel.band, ax.get_ylim()
+    bottom, top, log = _range(panel)
+    log = ax.get_yscale() == "log" if earlier else log
+    entries = _band(ax, band, earlier)
+    arrows = 0.35 * points.y if log else np.full(len(points.y), 0.07 * (top - bottom))
+    entries = _points(ax, points, arrows) + entries
+    _pulls(below, points, earlier)
+    room = 0.08 + 0.1 * len(entries) * first * (0.7 if len(points.x) > 8 else 1)
     if log:
-        ax.set_yscale("log")
-    ax.margins(y=0.06)
-    bottom, top = ax.get_ylim()
-    room = 0.1 * len(entries) * first * (0.7 if len(points.x) > 8 else 1)
-    if log:
-        bottom = max(min(low, points.y[points.y > 0].min(initial=np.inf)) / 3, 1e-3)
-        ax.set_ylim(bottom, top * (top / bottom) ** room)
+        ends = [bottom / 2, top * (top / bottom) ** room]
     else:
-        bottom = 0 if panel.counts and bottom < 0.3 * top else bottom
-        ax.set_ylim(bottom, top + (top - bottom) * room)
+        from_zero = panel.counts and bottom < 0.3 * top
+        ends = [0 if from_zero else bottom - 0.1 * (top - bottom), top + (top - bottom) * room]
+    ends += [*before] * bool(earlier)
+    ax.set(yscale="log" if log else "linear", ylim=(min(ends), max(ends)))
+    if canvas.spans_decades(points.x) and band.x[0] > 0:
+        ax.set_xscale("log")
     if len(band.x) > band.quantiles.shape[1]:
         ax.set_xlim(band.x[0], band.x[-1])
     if points.names is not None and len(points.names) <= _MOST_NAMES:
         crowded = sum(len(name) + 2 for name in points.names) > 45
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         canvas.name_ticks(below.xaxis, points.x, points.names, **slant)
-    elif (points.x % 1 == 0).all():
+    elif (points.x % 1 == 0).all() and ax.get_xscale() == "linear":
         below.locator_params("x", integer=True)
     ax.tick_params(labelbottom=False)
     ax.xaxis.get_offset_text().set_visible(False)
@@ -107,16 +111,36 @@ def _draw(panel: Panel, ax: Any, below: Any, first: bool) -> None:
         canvas.legend(ax, entries)
 
 
-def _band(ax: Any, band: Band) -> list[tuple[Any, str]]:
+def _range(panel: Panel) -> tuple[float, float, bool]:
+    """The least and the greatest value to show, and whether they need a logarithmic axis."""
+    points, (low, _, median, _, high) = panel.points, panel.band.quantiles
+    below, above = np.nanmin(points.y - points.errors[0]), np.nanmax(points.y + points.errors[1])
+    if panel.counts:
+        # A peak far narrower than a bin would otherwise flatten the data.
+        top = max(above, min(high.max(), 3 * above))
+        if min(median.max(), top) > 100 * max(median.min(), 0.1) and top > 50:
+            return max(min(median.min(), points.y[points.y > 0].min(initial=1e300)), 0.3), top, True
+        return min(below, low.min()), top, False
+    if canvas.spans_decades(points.y):
+        return (
+            min(points.y.min(), median[median > 0].min(initial=np.inf)),
+            max(above, high.max()),
+            True,
+        )
+    return min(below, low.min()), max(above, high.max()), False
+
+
+def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
     is_binned = len(band.x) > band.quantiles.shape[1]
     x = np.repeat(band.x, 2)[1:-1] if is_binned else band.x
     far_low, low, median, high, far_high = np.repeat(band.quantiles, 1 + is_binned, axis=1)
-    fill = {"color": "C0", "linewidth": 0, "rasterized": len(x) > 2 * _MOST_BARS, "zorder": 2}
+    colour, name = f"C{earlier}", f"Fit {earlier + 1}" if earlier else "Fit, 68.3 % and 95 %"
+    fill = {"color": colour, "linewidth": 0, "rasterized": len(x) > 2 * _MOST_BARS, "zorder": 2}
     outer = ax.fill_between(x, far_low, far_high, alpha=0.18, **fill)
     inner = ax.fill_between(x, low, high, alpha=0.3, **fill)
-    entries = [((outer, inner, ax.plot(x, median, color="C0")[0]), "Fit, 68.3 % and 95 %")]
+    entries = [((outer, inner, ax.plot(x, median, color=colour)[0]), name)]
     for i, (name, part) in enumerate(band.parts):
-        style = {"linestyle": ("--", ":", "-.")[i % 3], "color": f"C{i + 1}"}
+        style = {"linestyle": ("--", ":", "-.")[i % 3], "color": f"C{earlier + i + 1}"}
         entries.append((ax.plot(band.x, part, **style)[0], name))
     return entries
 
@@ -129,7 +153,7 @@ def _marks(count: int) -> dict[str, Any]:
     return style | ({"zorder": 3} if count < 80 else many)
 
 
-def _points(ax: Any, points: Points) -> list[tuple[Any, str]]:
+def _points(ax: Any, points: Points, arrows: Array) -> list[tuple[Any, str]]:
     style = _marks(len(points.x))
     if len(points.x) > _MOST_BARS:
         return [(ax.plot(points.x, points.y, **style)[0], "Data")]
@@ -144,14 +168,23 @@ def _points(ax: Any, points: Points) -> list[tuple[Any, str]]:
         if mask.any():
             across = None if points.x_errors is None else points.x_errors[mask]
             x, y, errors = points.x[mask], points.y[mask], points.errors[:, mask]
-            entries.append((ax.errorbar(x, y, errors, across, **style | kind), name))
+            key = ax.errorbar(
+                x, y, np.abs(arrows[mask]) if kind else errors, across, **style | kind
+            )
+            if kind:
+                key = Line2D([], [], **_marks(1) | {"marker": "v" if "uplims" in kind else "^"})
+            entries.append((key, name))
     return entries
 
 
-def _pulls(ax: Any, points: Points) -> None:
-    ax.axhspan(-1, 1, color="C0", alpha=0.12, linewidth=0)
-    ax.axhline(0, color="C0", linewidth=1)
-    ax.plot(points.x, points.pulls, **_marks(len(points.x)))
-    reach = max(2.9, 1.2 * np.nanmax(np.abs(points.pulls), initial=0))
+def _pulls(ax: Any, points: Points, earlier: int) -> None:
+    if not earlier:
+        ax.axhspan(-1, 1, color="C0", alpha=0.12, linewidth=0)
+        ax.axhline(0, color="C0", linewidth=1)
+    own = {"color": f"C{earlier}", "marker": "s"} if earlier else {}
+    ax.plot(points.x, points.pulls, **_marks(len(points.x)) | own)
+    reach = max(
+        2.9, 1.2 * np.nanmax(np.abs(points.pulls), initial=0), ax.get_ylim()[1] * bool(earlier)
+    )
     ax.set_ylim(-reach, reach)
     ax.locator_params("y", nbins=4, symmetric=True)

@@ -17,7 +17,7 @@ class Density:
 
     Attributes:
         log: It spans decades, so it is shown against ln x.
-        spike: A value that holds a probability of its own, and that probability.
+        spikes: Values that hold a probability of their own, each with that probability.
     """
 
     x: Array
@@ -25,7 +25,7 @@ class Density:
     label: str = ""
     discrete: bool = False
     log: bool = False
-    spike: tuple[float, float] | None = None
+    spikes: Sequence[tuple[float, float]] = ()
 
     def heights(self, log: bool) -> Array:
         return self.y * self.x if log else self.y
@@ -76,21 +76,22 @@ def figure(
     lines = [draw(ax, d, log, linewidth=w) for d, w in zip(densities, widths, strict=True)]
     entries = [(line, d.label) for line, d in zip(lines, densities, strict=True) if d.label]
     for line, density in zip(lines, densities, strict=True):
-        if density.spike is not None:
-            spike = ax.axvline(density.spike[0], color=line.get_color(), linewidth=4, clip_on=False)
-            entries.append((spike, "probability {1:.3g} at {0:.4g}".format(*density.spike)))
+        for place, mass in density.spikes:
+            spike = ax.axvline(place, color=line.get_color(), linewidth=4, clip_on=False)
+            entries.append((spike, f"probability {mass:.3g} at {place:.4g}"))
     patches = [shade(ax, densities[0], log, ends, lines[0].get_color()) for ends in shaded[1]]
     entries += [(patch, shaded[0]) for patch in patches[:1]]
+    tops = [density.top(log) for density in densities]
     for line, prior in zip(lines, priors, strict=False):
         if prior is not None:
+            is_low = not prior.discrete and prior.heights(log).max() < 0.01 * min(tops)
             colour = line.get_color() if len(lines) > 1 or not is_fresh else ink()
             style = {"marker": "_", "markersize": 12} if prior.discrete else {"linewidth": 1}
             kind = "" if prior.discrete else "--"
             ax.plot(prior.x, prior.heights(log), color=colour, linestyle=kind, **style)
             key = Line2D([], [], color=ink(), linestyle=kind, **style)
-            entries += [(key, prior.label)] * bool(prior.label)
-    ends = [x for d in densities for x in (*d.x[[0, -1]], *(d.spike or ())[:1])]
-    tops = [density.top(log) for density in densities]
+            entries += [(key, prior.label + ", along the axis" * bool(is_low))] * bool(prior.label)
+    ends = [x for d in densities for x in (*d.x[[0, -1]], *(place for place, _ in d.spikes))]
     top = min(max(tops), 3 * np.median(tops)) * (1.1 + 0.09 * min(len(entries), 6))
     if before is not None:
         ends, top = [*ends, *before[:2]], max(top, before[2])

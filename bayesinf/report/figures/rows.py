@@ -47,13 +47,16 @@ def budget(names: Sequence[str], errors: Array, label: str, ax: Any) -> Any:
     return ax.figure
 
 
-def elements(quantiles: Array, level: float, name: str, label: str, ax: Any) -> Any:
-    """The lower ends, the medians and the upper ends of a vector's elements, one a row."""
-    ax, (lower, median, upper) = canvas.axes(ax), quantiles
-    style = {"fmt": "o", "markersize": 4 if len(median) < 80 else 1}
-    marks = ax.errorbar(range(len(median)), median, [median - lower, upper - median], **style)
+def elements(
+    values: Array, ends: Array, marker: str, words: str, name: str, unit: str, ax: Any
+) -> Any:
+    """A value for each element of a vector; and the two ends of its interval, unless None."""
+    ax, places = canvas.axes(ax), np.arange(len(values))
+    (marks,) = ax.plot(places, values, marker, markersize=5 if len(values) < 80 else 1)
+    if ends is not None:
+        ax.vlines(places, *ends, marks.get_color())
     ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.margins(y=0.15)
-    canvas.label_axes(ax, f"Element of {name}", label)
-    canvas.legend(ax, [(marks, f"Median and {canvas.percent(level)} interval")])
+    canvas.label_axes(ax, f"Element of {name}", canvas.with_unit(name, unit))
+    canvas.legend(ax, [(marks, words)])
     return ax.figure

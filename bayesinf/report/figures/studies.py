@@ -36,6 +36,8 @@ def limits(
         ax.set(yscale="log", ylim=(low / 1.5, high * (high / low) ** 0.3))
     else:
         ax.set_ylim(min(low, 0), high + 0.25 * (high - min(low, 0)))
+    if not named and canvas.spans_decades(x):
+        ax.set_xscale("log")
     ax.set_xlim(*((-0.7, len(x) - 0.3) if named else x[[0, -1]]))
     canvas.label_axes(ax, x_label, y_label)
     canvas.legend(ax, entries, ncols=2, loc="upper right")

@@ -24,25 +24,33 @@ def density(marginal: Marginal, label: str) -> Density:
         return Density(x, y, label, discrete=True)
     sample, values, support = marginal._sample, marginal._values[:, 0], marginal._support(0)
 
-    def among(chosen: Array) -> Ranked:
-        if chosen.all():
-            return marginal._ranked(0)
+    atoms, masses = marginal._ranked(0).atoms
+    is_spike = (masses > 0.02) & (masses > 2 * sample.weights.max())
+    spikes, smooth = (
+        list(zip(atoms[is_spike], masses[is_spike], strict=True)),
+        ~np.isin(values, atoms[is_spike]),
+    )
+    if smooth.sum() < _FEWEST / 2:
+        return Density(atoms[is_spike], masses[is_spike], label, discrete=True)
+
+    def among(chosen: Array, values: Array) -> Ranked:
         part = Sample(values[chosen], sample.log_weights[chosen], sample.batch[chosen])
         return Ranked(part, values[chosen])
 
-    spike, smooth = None, np.ones(len(values), bool)
-    if atom := marginal._ranked(0).heaviest_atom():
-        smooth = values != atom[0]
-        spike = atom[0], float(sample.weights @ ~smooth)
-    ranked = among(smooth)
-    x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support)
+    ranked = marginal._ranked(0) if smooth.all() else among(smooth, values)
+    x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support, ranked.values[0] > 0)
+    if log:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            x, values, support = np.log(x), np.log(values), tuple(np.log(np.maximum(support, 0)))
+        ranked = among(smooth, values)
     pieces = [smooth & (values >= low) & (values < high) for low, high in pairwise(_gaps(ranked))]
-    peaks = [Smoothed(among(piece), support) for piece in pieces]
+    peaks = [Smoothed(among(piece, values) if pieces[1:] else ranked, support) for piece in pieces]
     centres = np.concatenate([peak.centres for peak in peaks])
     x = np.union1d(x, centres[(centres > x[0]) & (centres < x[-1])])
     shares = [sample.weights @ piece for piece in pieces]
-    y = sum(share * _curve(peak, x, log) for share, peak in zip(shares, peaks, strict=True))
-    return Density(x, y, label, log=log, spike=spike)
+    y = sum(share * _curve(peak, x) for share, peak in zip(shares, peaks, strict=True))
+    x, y = (np.exp(x), y / np.exp(x)) if log else (x, y)
+    return Density(x, y, label, log=log, spikes=spikes)
 
 
 def _gaps(ranked: Ranked) -> list[Any]:
@@ -57,8 +65,8 @@ def _gaps(ranked: Ranked) -> list[Any]:
     return [*cuts, np.inf]
 
 
-def _curve(smoothed: Smoothed, x: Array, log: bool) -> Array:
-    knots, logs = smoothed.centres, _spline(smoothed, log)
+def _curve(smoothed: Smoothed, x: Array) -> Array:
+    knots, logs = smoothed.centres, _spline(smoothed)
     y = np.exp(PchipInterpolator(knots, logs)(x.clip(knots[0], knots[-1])))
     # Past the last bin the density goes on as it was going, as far as the sample does.
     for inward, end in zip((1, -1), smoothed.ends, strict=True):
@@ -70,9 +78,9 @@ def _curve(smoothed: Smoothed, x: Array, log: bool) -> Array:
     return y
 
 
-def _spline(smoothed: Smoothed, log: bool) -> Array:
+def _spline(smoothed: Smoothed) -> Array:
     """The log density of each bin, from the spline with the fewest knots that its noise allows."""
-    x = np.log(smoothed.centres) if log else smoothed.centres
+    x = smoothed.centres
     low, middle, high = np.interp([0.16, 0.5, 0.84], smoothed.levels, x)
     t = np.arcsinh((x - middle) / (3 * (high - low)))
     noise = np.hypot(np.sqrt(uniform_filter1d(batch_error(smoothed._noise) ** 2, 9)), 0.0015)

@@ -8,7 +8,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.report import rounding
 from bayesinf.report.figures import corner, densities, rows
-from bayesinf.report.figures.canvas import percent, with_unit
+from bayesinf.report.figures.canvas import percent, raised
 from bayesinf.report.figures.contours import Variable
 from bayesinf.report.figures.densities import Density
 from bayesinf.results import priors as prior_changes
@@ -48,27 +48,40 @@ def marginal(
         raise SpecError(f"kind is {kind!r}, but it must be one of {', '.join(map(repr, _KINDS))}")
     level = level_of(kind, level)
     if marginal.shape:
-        quantiles = marginal.quantile([(1 - level) / 2, 0.5, (1 + level) / 2])
-        height = with_unit(marginal.label, marginal.unit)
-        return rows.elements(np.reshape(quantiles, (3, -1)), level, marginal.label, height, ax)
+        return _each_element(marginal, ax, level, kind, label)
     own = density(marginal, marginal._what if label is None else str(label))
-    shaded = ("", []) if own.discrete or own.spike else _shaded(marginal, level, kind)
+    shaded = ("", []) if own.discrete or own.spikes else _shaded(marginal, level, kind)
     priors = [_prior(marginal, own, own.x, "Prior")] if prior else []
     return densities.figure([own], marginal.label, marginal.unit, ax, priors, shaded)
 
 
+def _each_element(marginal: Marginal, ax: Any, level: float, kind: str, label: Any) -> Any:
+    if kind in ("upper", "lower"):
+        values, ends = np.ravel(getattr(marginal, f"{kind}_limit")(level)), None
+        words, marker = f"{percent(level)} {kind} limit", "v" if kind == "upper" else "^"
+    else:
+        values, ends = (
+            np.ravel(marginal.median),
+            np.reshape(marginal.interval(level, kind), (2, -1)),
+        )
+        words, marker = f"Median and {percent(level)} {kind} interval", "o"
+    labels = words if label is None else str(label), marginal.label, marginal.unit
+    return rows.elements(np.asarray(values), ends, marker, *labels, ax)
+
+
 def _shaded(marginal: Marginal, level: float, kind: str) -> tuple[str, list[Any]]:
-    width = np.ptp(marginal.interval()) / 2
+    width, unit = np.ptp(marginal.interval()) / 2, f" {marginal.unit}".rstrip()
 
     def written(value: float) -> str:
-        return rounding.limit(value, width).replace("-", "−")
+        digits, _, exponent = rounding.limit(value, width).partition("e")
+        return digits.replace("-", "−") + (exponent and f" × {raised(int(exponent))}")
 
     if kind == "upper":
         limit = marginal.upper_limit(level)
-        return f"{percent(level)} limit: < {written(limit)}", [(-np.inf, limit)]
+        return f"{percent(level)} limit: < {written(limit)}{unit}", [(-np.inf, limit)]
     if kind == "lower":
         limit = marginal.lower_limit(level)
-        return f"{percent(level)} limit: > {written(limit)}", [(limit, np.inf)]
+        return f"{percent(level)} limit: > {written(limit)}{unit}", [(limit, np.inf)]
     pieces = marginal.regions(level) if kind == "shortest" else [marginal.interval(level)]
     ends = f": {written(pieces[0][0])} to {written(pieces[0][1])}" if len(pieces) == 1 else ""
     return f"{percent(level)} {kind}{ends}", pieces
@@ -96,11 +109,10 @@ def pairs(fit: Fit, quantities: Any) -> Any:
             f"a corner plot takes 1 to {MOST_IN_CORNER} numbers, and there are {len(marginals)}; "
             "give a list of names, or of elements such as parameter[0]"
         )
+    titles = ["" if m.is_discrete else f"${m._rounded(0).latex()}$" for m in marginals]
     variables = [
-        Variable(
-            m._values[:, 0], density(m, m.label), m.interval(), m.unit, f"${m._rounded(0).latex()}$"
-        )
-        for m in marginals
+        Variable(m._values[:, 0], density(m, m.label), m.interval(), m.unit, title)
+        for m, title in zip(marginals, titles, strict=True)
     ]
     return corner.figure(variables, marginals[0]._sample.weights, min(m.ess for m in marginals))
 

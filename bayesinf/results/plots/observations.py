@@ -27,7 +27,7 @@ MOST_PANELS = 12
 _SMOOTH = 300
 
 
-def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any) -> Any:
+def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any, x: Any) -> Any:
     if chosen is None:
         chosen = drawable(fit)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
@@ -39,7 +39,8 @@ def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any) 
         k: str(v) for k, v in (("x_label", xlabel), ("y_label", ylabel)) if v is not None
     }
     observations = [predictions.observation_of(fit, name) for name in listed]
-    return data.figure([replace(_panel(fit, o, bins), **labels) for o in observations], ax)
+    labels |= {"title": ""} if len(fit.model.observations) == 1 else {}
+    return data.figure([replace(_panel(fit, o, bins, x), **labels) for o in observations], ax)
 
 
 def drawable(fit: Fit) -> list[str]:
@@ -50,11 +51,14 @@ def drawable(fit: Fit) -> list[str]:
     ]
 
 
-def _panel(fit: Fit, observation: Observation, bins: Any) -> Panel:
+def _panel(fit: Fit, observation: Observation, bins: Any, x: Any) -> Panel:
     if isinstance(observation, Events):
         return _events(fit, observation, bins)
     expected = observation.prediction
-    y, x = observation.data.ravel(), getattr(observation, "x", None)
+    y, own_x = observation.data.ravel(), x is None
+    x = getattr(observation, "x", None) if own_x else as_array(x, "x")
+    if not own_x and not (x.shape == y.shape and np.isfinite(x).all()):
+        raise SpecError(f"x must have a finite number for each of the {len(y)} points")
     has_x = x is not None and x.shape == y.shape and np.isfinite(x).all()
     x = x if has_x else np.arange(len(y), dtype=float)
     names = observation.labels or ([""] if len(y) == 1 else None)
@@ -71,8 +75,10 @@ def _panel(fit: Fit, observation: Observation, bins: Any) -> Panel:
     band = _at_points(x, quantiles)
     if isinstance(observation, Curve):
         y_label = "y"
-        with suppress(SpecError):  # It may have no value between its points.
-            band = _smooth(fit, observation, x) if has_x else band
+        order = np.argsort(x)
+        band = Band(x[order], quantiles[:, order]) if np.ptp(x) else band
+        with suppress(SpecError):  # With shifts for each point, it has no value between them.
+            band = _smooth(fit, observation, x) if has_x and own_x else band
     if bins is not None and isinstance(observation, Counts):
         return _in_bins(observation.name, points, quantiles, bins)
     x_label = "x" if has_x else "" if names and len(names) <= 40 else x_label
@@ -109,7 +115,7 @@ def _smooth(fit: Fit, curve: Curve, x: Array) -> Band:
     )
     if len(grid) == 1:
         raise SpecError("all the points have one x")
-    return Band(grid, predictions.quantiles(fit, None, curve.at_new(grid), LEVELS))
+    return Band(grid, predictions.quantiles(fit, None, curve.at_new(grid, whole=True), LEVELS))
 
 
 def _counts(points: Points) -> Points:
@@ -153,15 +159,34 @@ def _events(fit: Fit, events: Events, bins: Any) -> Panel:
     # The outer bins of an open range take in the tails, but a picture of them should not.
     y = np.histogram(events.data, edges)[0].astype(float)
     points = _counts(Points(counts.x, y, None, pulls))
-    x, width = np.linspace(edges[0], edges[-1], 2 * _SMOOTH), edges[1] - edges[0]
+    # A narrow peak falls between evenly spaced points, but not between its own events.
+    x = np.quantile(np.append(events.data, edges), np.linspace(0, 1, 2 * _SMOOTH))
+    x = np.union1d(x.clip(edges[0], edges[-1]), np.linspace(edges[0], edges[-1], 2 * _SMOOTH))
+    x, width = np.union1d(x, _around_peaks(fit, events, edges)), edges[1] - edges[0]
     expected = width * events.at_new(x)
     terms = [i for i, shape in enumerate(events.spectrum.shapes) if shape is not None]
     parts = [
         (
-            getattr(size := events.spectrum.yields[i], "label", "") or str(size),
+            _name(events.spectrum.yields[i], events.spectrum.shapes[i]),
             predictions.quantiles(fit, None, expected * events.share(Constant(x), i), [0.5])[0],
         )
         for i in (terms if 1 < len(terms) <= 5 else ())
     ]
     band = Band(x, predictions.quantiles(fit, None, expected, LEVELS), parts)
     return Panel("", points, band, events.name, f"Events / {width:.3g}", counts=True)
+
+
+def _around_peaks(fit: Fit, events: Events, edges: Array) -> Array:
+    """Points that close in on each peak from both sides, so that its flanks come down."""
+    peaks = [s.peak for s in events.spectrum.shapes if s is not None and s.peak is not None]
+    centres = [predictions.quantiles(fit, None, peak, [0.5]).item() for peak in peaks]
+    steps = (edges[1] - edges[0]) * np.geomspace(1e-4, 1, 40)
+    return np.add.outer(centres, [*-steps, *steps]).clip(edges[0], edges[-1])
+
+
+def _name(size: Expression, shape: Any) -> str:
+    return (
+        type(shape).__name__
+        if isinstance(size, Constant)
+        else getattr(size, "label", "") or str(size)
+    )

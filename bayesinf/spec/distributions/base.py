@@ -102,6 +102,9 @@ class Distribution(Component):
 
         return figure(self, ax, label)
 
+    def brief(self, longest: int) -> str:
+        return text if len(text := str(self)) <= longest else f"{text.partition('(')[0]}(...)"
+
     def need_numbers(self, method: str, proper: bool = False) -> None:
         if not self.is_numeric:
             raise SpecError(f"{self}.{method} needs numbers for arguments, not parameters")

@@ -15,10 +15,13 @@ from bayesinf.spec.distributions.discrete import Discrete
 LEVELS = np.array([3e-4, 0.025, 0.16, 0.84, 0.975, 1 - 3e-4])
 
 
-def grid(quantiles: Array, support: Any) -> tuple[Array, bool]:
+def grid(quantiles: Array, support: Any, is_positive: bool) -> tuple[Array, bool]:
     """Points across the bulk of a density, and whether they are spaced logarithmically."""
-    log = bool(quantiles[0] > 0 and quantiles[3] > 20 * quantiles[2] and support[0] >= 0)
-    log &= quantiles[4] > 2.2 * quantiles[3] or support[0] > 0
+    is_wide = quantiles[3] > 20 * quantiles[2] and (
+        quantiles[4] > 3 * quantiles[3] or support[0] > 0
+    )
+    log = bool(is_positive and quantiles[0] > 0 and is_wide)
+    support = np.maximum(support, 0) if log else support
     with np.errstate(divide="ignore"):
         q, ends = (np.log(quantiles), np.log(support)) if log else (quantiles, np.array(support))
     width = q[4] - q[1]
@@ -42,11 +45,17 @@ def figure(distribution: Distribution, ax: Any, label: str | None) -> Any:
     if distribution.value_shape:
         raise SpecError(f"{distribution} is of a vector, and only a single number can be plotted")
     lower, upper = support = [float(end) for end in distribution.support]
-    label, log = str(distribution) if label is None else label, False
+    label, log = distribution.brief(40) if label is None else label, False
     if isinstance(distribution, Discrete):
         x = distribution.values
     elif distribution.is_proper:
-        x, log = grid(np.sort(distribution.quantile(LEVELS)), support)
+        x, log = grid(np.sort(distribution.quantile(LEVELS)), support, lower >= 0)
+        if distribution.heavy_tailed and not log:
+            bulk = np.sort(distribution.quantile(np.array([0.3, 0.7])))
+            x = np.linspace(*np.clip(bulk + np.array([-8, 8]) * np.ptp(bulk), x[0], x[-1]), len(x))
+        # Even steps could miss a narrow peak.
+        inner = distribution.quantile(np.linspace(0, 1, 400)[1:-1])
+        x = np.union1d(x, np.append(inner, getattr(distribution, "jumps", [])).clip(x[0], x[-1]))
     else:
         # It has no bulk, so a stretch next to its bound stands for it.
         start = (
