@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -26,11 +26,16 @@ _SOURCES = (
     "spec/operations.py",
     "spec/fixed_matvec.py",
     "compiler/lowering.py",
+    "compiler/elementary.py",
+    "compiler/dispatch.py",
     "compiler/kernel.py",
     "compiler/cache.py",
     "inference/driver.py",
 )
 _MOST_FILES = 2000
+
+#: Gives a function and its numba signature, in the context that it is to be compiled in.
+type Builder = Callable[[], AbstractContextManager[tuple[Any, Any]]]
 
 _lock = threading.RLock()
 _loaded: dict[str, "Native"] = {}
@@ -50,8 +55,8 @@ def directory() -> Path:
     return Path(os.environ.get("BAYESINF_CACHE") or user_cache_path("bayesinf"))
 
 
-def native(structure: str, build: Callable[[], tuple[Any, Any]]) -> Native:
-    """The function with this structure. If need be, `build` gives it and its numba signature."""
+def native(structure: str, build: Builder) -> Native:
+    """The function with this structure, which is built only if it is in neither cache."""
     with _lock:
         if structure not in _loaded:
             name = hashlib.sha256(f"{_environment()}{structure}".encode()).hexdigest()
@@ -105,14 +110,13 @@ def _link(code: Any, symbol: str, environments: Any) -> Native:
     return Native(address, kept)
 
 
-def _compile(path: Path, build: Callable[[], tuple[Any, Any]]) -> Native:
+def _compile(path: Path, build: Builder) -> Native:
     from numba.core import serialize
     from numba.core.ccallback import CFunc
     from numba.core.compiler_lock import global_compiler_lock
 
-    function, signature = build()
     options = {"error_model": "numpy"}
-    with global_compiler_lock:
+    with build() as (function, signature), global_compiler_lock:
         compiler = CFunc(function, (signature.args, signature.return_type), {}, options)
         result = compiler._compile_uncached()
         symbol = result.fndesc.llvm_cfunc_wrapper_name

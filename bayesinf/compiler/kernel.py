@@ -23,8 +23,7 @@ from bayesinf.spec.expression import Expression
 
 #: The most operations that a model may have once alike terms are merged.
 MOST_STEPS = 4000
-
-_operations: dict[str, Any] = {}
+_LARGE_GRID = 150_000
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,23 @@ class Kernel:
         table = [size]
         for value in program.numbers:
             table += [value.ctypes.data, *value.shape]
-        code = native(repr(program.steps), lambda: _build(program.steps))
+        # A loop that also sums along one axis of a grid is not vectorised. Separate loops are
+        # three times as fast, but take two seconds longer to compile.
+        fused = program.work < _LARGE_GRID or all(s.op != "logsumexp" for s in program.steps)
+        code = native(repr((program.steps, fused)), lambda: _source(program.steps, fused))
         return cls(code.address, np.array(table, np.int64), program)
 
 
-def _build(steps: Sequence[Step]) -> tuple[Any, Any]:
+@contextmanager
+def _source(steps: Sequence[Step], fused: bool) -> Iterator[tuple[Any, Any]]:
+    from bayesinf.compiler import dispatch
+
+    # numba generates the loops only when it compiles the function, so this must last until then.
+    with dispatch.changed():
+        yield _build(steps, fused)
+
+
+def _build(steps: Sequence[Step], fused: bool) -> tuple[Any, Any]:
     import numba
     import pytensor
     import pytensor.tensor as pt
@@ -65,7 +76,6 @@ def _build(steps: Sequence[Step]) -> tuple[Any, Any]:
             floatX="float64",
             cxx="",
         ),
-        _reusing_operations(),
         warnings.catch_warnings(action="ignore"),
     ):
         x = pt.dvector()
@@ -81,6 +91,7 @@ def _build(steps: Sequence[Step]) -> tuple[Any, Any]:
         gradient = pytensor.grad(density, x, disconnected_inputs="ignore")
         # Lengths were checked when the expression was built.
         mode = pytensor.compile.get_mode("NUMBA").including("local_remove_all_assert")
+        mode = mode if fused else mode.excluding("fuse_elemwise")
         function = pytensor.function(
             [x, *inputs], [density, gradient], mode=mode, on_unused_input="ignore"
         )
@@ -98,25 +109,6 @@ def _walls_for_checks(density: Any) -> Any:
     if any(isinstance(node.op, CheckParameterValue) for node in graph.apply_nodes):
         in2out(local_check_parameter_to_ninf_switch).rewrite(graph)
     return graph.outputs[0]
-
-
-@contextmanager
-def _reusing_operations() -> Iterator[None]:
-    """Compile each kind of operation once a process, where PyTensor would do so for each use."""
-    from pytensor.link.numba.dispatch import basic
-
-    def reuse(op: Any, node: Any = None, **options: Any) -> tuple[Any, str | None]:
-        function, key = basic.numba_funcify_and_cache_key(op, node=node, **options)
-        if key is None or node is None:
-            return function, key
-        key += str([variable.type for variable in (*node.inputs, *node.outputs)])
-        return _operations.setdefault(key, function), key
-
-    original, basic.numba_funcify_ensure_cache = basic.numba_funcify_ensure_cache, reuse
-    try:
-        yield
-    finally:
-        basic.numba_funcify_ensure_cache = original
 
 
 def as_pointer() -> Any:

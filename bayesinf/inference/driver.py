@@ -10,6 +10,7 @@ context array, so nutpie calls it from its own threads with no Python involved.
 """
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,11 @@ LOWER, UPPER, ANCHOR, FLOOR, CEILING, SHIFT, SCALE, STRETCH = range(8)
 
 
 def density_function() -> Native:
-    return native("density", _build_density)
+    return native("density", lambda: nullcontext(_build_density()))
 
 
 def copy_function() -> Native:
-    return native("copy", _build_copy)
+    return native("copy", lambda: nullcontext(_build_copy()))
 
 
 def _build_copy() -> tuple[Any, Any]:
