@@ -4,41 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.collector import paused
-from bayesinf.errors import BayesinfError, ConvergenceError, ImproperError, SpecError
-from bayesinf.spec.distributions.continuous import (
-    Beta,
-    Cauchy,
-    Exponential,
-    Gamma,
-    LogNormal,
-    Normal,
-    Sideband,
-    StudentT,
-)
-from bayesinf.spec.distributions.discrete import Discrete
-from bayesinf.spec.distributions.flat import Flat, LogUniform, PowerLaw, Uniform
-from bayesinf.spec.distributions.maxent import MaxEnt
-from bayesinf.spec.distributions.population import Population
-from bayesinf.spec.distributions.shapes import Bernstein, CrystalBall, Shape, Voigt
-from bayesinf.spec.distributions.tabulated import Histogram, Tabulated
-from bayesinf.spec.distributions.vectors import Dirichlet, MultivariateNormal
-from bayesinf.spec.error_models import Asymmetric, AtLeast, Covariance, ErrorOnError, Outliers
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.model import Model, average
-from bayesinf.spec.observations.base import Likelihood
-from bayesinf.spec.observations.counting import Categories, Counts, Trials
-from bayesinf.spec.observations.curve import Curve
-from bayesinf.spec.observations.events import Events
-from bayesinf.spec.observations.measurements import Measurements
-from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.quadrature import integral
-from bayesinf.spec.shaping import take
-from bayesinf.spec.systematics import Normalisation, Offset
-from bayesinf.spec.templates import Template
 
 if TYPE_CHECKING:
     from bayesinf import frequentist
     from bayesinf.compiler.density import log_density
+    from bayesinf.errors import BayesinfError, ConvergenceError, ImproperError, SpecError
     from bayesinf.readers.hepdata import read_hepdata
     from bayesinf.readers.histfactory import read_histfactory, read_patchset
     from bayesinf.results.comparison import compare, update
@@ -48,28 +18,82 @@ if TYPE_CHECKING:
     from bayesinf.results.propagation import propagate
     from bayesinf.results.pymc_export import to_pymc
     from bayesinf.results.saving import load
+    from bayesinf.spec.distributions.continuous import (
+        Beta,
+        Cauchy,
+        Exponential,
+        Gamma,
+        LogNormal,
+        Normal,
+        Sideband,
+        StudentT,
+    )
+    from bayesinf.spec.distributions.discrete import Discrete
+    from bayesinf.spec.distributions.flat import Flat, LogUniform, PowerLaw, Uniform
+    from bayesinf.spec.distributions.maxent import MaxEnt
+    from bayesinf.spec.distributions.population import Population
+    from bayesinf.spec.distributions.shapes import Bernstein, CrystalBall, Shape, Voigt
+    from bayesinf.spec.distributions.tabulated import Histogram, Tabulated
+    from bayesinf.spec.distributions.vectors import Dirichlet, MultivariateNormal
+    from bayesinf.spec.error_models import Asymmetric, AtLeast, Covariance, ErrorOnError, Outliers
+    from bayesinf.spec.expression import Expression
+    from bayesinf.spec.model import Model, average
+    from bayesinf.spec.observations.base import Likelihood
+    from bayesinf.spec.observations.counting import Categories, Counts, Trials
+    from bayesinf.spec.observations.curve import Curve
+    from bayesinf.spec.observations.events import Events
+    from bayesinf.spec.observations.measurements import Measurements
+    from bayesinf.spec.parameter import Parameter
+    from bayesinf.spec.quadrature import integral
+    from bayesinf.spec.shaping import take
+    from bayesinf.spec.systematics import Normalisation, Offset
+    from bayesinf.spec.templates import Template
     from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
     from bayesinf.studies.plots import plot_coverage, plot_limits
     from bayesinf.studies.toys import asimov, simulate
 
 __version__ = "0.1.0"
 
-# The sampler and its libraries take seconds to import, so they wait until they are used.
-_LAZY = {
-    "compiler.density": ["log_density"],
-    "results.pymc_export": ["to_pymc"],
-    "readers.hepdata": ["read_hepdata"],
-    "readers.histfactory": ["read_histfactory", "read_patchset"],
-    "results.comparison": ["compare", "update"],
-    "results.propagation": ["propagate"],
-    "results.fit": ["Fit", "fit"],
-    "results.marginal": ["Marginal"],
-    "studies.ensembles": ["bootstrap", "coverage", "ensemble", "expected_limits", "scan"],
-    "results.saving": ["load"],
-    "studies.plots": ["plot_coverage", "plot_limits"],
-    "studies.toys": ["asimov", "simulate"],
-    "results.odds": ["Odds", "odds"],
+# Each name is imported when it is first used, since the sampler's libraries take a second.
+_HOMES = {
+    "compiler.density": "log_density",
+    "errors": "BayesinfError ConvergenceError ImproperError SpecError",
+    "readers.hepdata": "read_hepdata",
+    "readers.histfactory": "read_histfactory read_patchset",
+    "results.comparison": "compare update",
+    "results.fit": "Fit fit",
+    "results.marginal": "Marginal",
+    "results.odds": "Odds odds",
+    "results.propagation": "propagate",
+    "results.pymc_export": "to_pymc",
+    "results.saving": "load",
+    "spec.distributions.continuous": "Beta Cauchy Exponential Gamma LogNormal Normal Sideband "
+    "StudentT",
+    "spec.distributions.discrete": "Discrete",
+    "spec.distributions.flat": "Flat LogUniform PowerLaw Uniform",
+    "spec.distributions.maxent": "MaxEnt",
+    "spec.distributions.population": "Population",
+    "spec.distributions.shapes": "Bernstein CrystalBall Shape Voigt",
+    "spec.distributions.tabulated": "Histogram Tabulated",
+    "spec.distributions.vectors": "Dirichlet MultivariateNormal",
+    "spec.error_models": "Asymmetric AtLeast Covariance ErrorOnError Outliers",
+    "spec.expression": "Expression",
+    "spec.model": "Model average",
+    "spec.observations.base": "Likelihood",
+    "spec.observations.counting": "Categories Counts Trials",
+    "spec.observations.curve": "Curve",
+    "spec.observations.events": "Events",
+    "spec.observations.measurements": "Measurements",
+    "spec.parameter": "Parameter",
+    "spec.quadrature": "integral",
+    "spec.shaping": "take",
+    "spec.systematics": "Normalisation Offset",
+    "spec.templates": "Template",
+    "studies.ensembles": "bootstrap coverage ensemble expected_limits scan",
+    "studies.plots": "plot_coverage plot_limits",
+    "studies.toys": "asimov simulate",
 }
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 
 __all__ = [
     "Asymmetric",
@@ -148,13 +172,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "frequentist":
-        return import_module(f"{__name__}.{name}")
-    for module, names in _LAZY.items():
-        if name in names:
-            with paused():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with paused():
+        module = import_module(f"{__name__}.{_HOME_OF.get(name, name)}")
+    return globals().setdefault(name, getattr(module, name) if name in _HOME_OF else module)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,7 @@
 """The command line: `bayesinf run FILE`."""
 
+from __future__ import annotations
+
 import argparse
 import contextlib
 import json

@@ -127,7 +127,8 @@ def drawn(draw):
     import matplotlib.pyplot as plt
 
     def call():
-        draw().savefig(io.BytesIO(), format="png", dpi=100)
+        draw()
+        plt.gcf().savefig(io.BytesIO(), format="png", dpi=100)
         plt.close("all")
 
     return call

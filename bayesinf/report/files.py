@@ -1,7 +1,6 @@
 """Writing a file so that it is either whole or as it was."""
 
 import os
-import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -25,7 +24,7 @@ def writable(path: Any) -> Path:
 def write(path: Any, content: Any) -> None:
     """Write bytes beside the target, and rename them onto it once they are on the disk."""
     target = writable(path)
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:40]}.{os.urandom(4).hex()}.part")
     try:
         with draft.open("xb") as file:
             with suppress(FileNotFoundError):

@@ -13,7 +13,7 @@ from bayesinf.errors import SpecError
 from bayesinf.inference.posterior import quietly
 from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results import tables
-from bayesinf.results.tables import element_names
+from bayesinf.results.naming import element_names
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.vectors import MultivariateNormal
 from bayesinf.spec.expression import Constant

@@ -1,37 +1,22 @@
-"""A fit: the posterior of a model, and all that can be asked of it."""
+"""A fit: the posterior of a model, and all that can be asked of it.
+
+Methods import what answers them, so that a number never waits for pandas or matplotlib.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.compiler.plan import Draws, Plan, require_model
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
 from bayesinf.report import files, html
-from bayesinf.results import (
-    budget,
-    display,
-    export,
-    goodness,
-    likelihoods,
-    maxima,
-    predictions,
-    refusals,
-    sampling,
-    tables,
-    thinning,
-    verdict,
-    versions,
-)
-from bayesinf.results import priors as prior_changes
+from bayesinf.results import display, refusals, sampling, thinning, verdict, versions
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
-from bayesinf.results.goodness import Goodness
 from bayesinf.results.marginal import Marginal
-from bayesinf.results.maxima import Laplace
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expression import Expression, as_expression
 from bayesinf.spec.graph import names, substitute
@@ -42,6 +27,9 @@ from bayesinf.spec.quadrature import settled
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+
+    from bayesinf.results.goodness import Goodness
+    from bayesinf.results.maxima import Laplace
 
 
 def fit(
@@ -75,11 +63,6 @@ def fitted(
     return result
 
 
-def _plots(module: str) -> Any:
-    """matplotlib takes half a second to import, so it waits for the first figure."""
-    return import_module(f"bayesinf.results.plots.{module}")
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The posterior of a model. `fit[name]` and `fit[expression]` give marginals.
@@ -109,9 +92,9 @@ class Fit:
         refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from bayesinf.results.state import fit_of, state_of
+        from bayesinf.results import state
 
-        return fit_of, (state_of(self),)
+        return state.fit_of, (state.state_of(self),)
 
     def __deepcopy__(self, memo: Any) -> Fit:
         return self
@@ -207,6 +190,8 @@ class Fit:
 
         Its `method` tells which.
         """
+        from bayesinf.results import priors as prior_changes
+
         model, origin = self.model.with_priors(priors, **named), self.origin or self
         changed = [*self.changed, *changes(priors, named, self.model.parameters, "parameter")]
         changed = list(dict.fromkeys(changed))
@@ -235,6 +220,8 @@ class Fit:
 
         The other columns are `median`, `log_evidence`, `method` and the limit's `mc_error`.
         """
+        from bayesinf.results import priors as prior_changes
+
         return prior_changes.compare_priors(self, name, priors, of, level)
 
     def likelihood(self, grid: Mapping[str, Any], name: str | None = None) -> Observation:
@@ -244,19 +231,27 @@ class Fit:
             grid: The rising values of each parameter. They must cover the combined posterior.
             name: The name of the observation.
         """
+        from bayesinf.results import likelihoods
+
         return likelihoods.observation(self, grid, name)
 
     def laplace(self) -> Laplace:
         """The Gaussian approximation: `.mode`, `.covariance` and `.log_evidence`."""
+        from bayesinf.results import maxima
+
         return maxima.laplace(self)
 
     def predict(self, observation: str, x: Any = None) -> Marginal:
         """The marginal of an observation's expectation, at its own points or at new x."""
+        from bayesinf.results import predictions
+
         return predictions.predict(self, observation, x)
 
     def residuals(self, observation: str) -> pd.DataFrame:
         """Each point's `data`, median `prediction`, `error` and `pull`."""
-        return predictions.residuals(self, predictions.observation_of(self, observation))
+        from bayesinf.results import predictions
+
+        return predictions.residuals(self, observation)
 
     def membership(self, observation: str, values: Any = None, signal: int = 0) -> Any:
         """Each event's probability of being signal, or each point's of being an outlier.
@@ -266,6 +261,8 @@ class Fit:
             values: Other values to ask about, in place of the data.
             signal: Which term of the spectrum is the signal. By default, the first.
         """
+        from bayesinf.results import predictions
+
         return predictions.membership(self, observation, values, signal)
 
     def goodness_of_fit(self, statistic: Any = None) -> Goodness:
@@ -275,11 +272,15 @@ class Fit:
             statistic: A function of (data, prediction) that grows with the misfit, and is summed
                 over the observations. By default it is the chi-squared, or the Poisson deviance.
         """
+        from bayesinf.results import goodness
+
         return goodness.goodness_of_fit(self, statistic)
 
     def pulls(self) -> pd.DataFrame:
         """For each source, and each other parameter whose prior peaks: its `pull` from the prior
         mean and its `constraint`, both in sigmas of the prior."""
+        from bayesinf.results import budget
+
         return budget.pulls(self)
 
     def error_budget(self, name: Any, groups: Any = None) -> pd.DataFrame:
@@ -289,6 +290,8 @@ class Fit:
             name: A name or an expression.
             groups: Maps a label to the sources that are to share a row.
         """
+        from bayesinf.results import budget
+
         return budget.error_budget(self, name, groups)
 
     def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
@@ -297,14 +300,20 @@ class Fit:
         The columns are `mean` and `std` (NaN if they do not exist), `median` and its `mc_error`,
         the central interval from `lower` to `upper`, the 95 % `upper_limit`, and `ess`.
         """
+        from bayesinf.results import tables
+
         return tables.summary(self, level, self.model.parameters)
 
     def covariance(self, names: Any = None) -> pd.DataFrame:
         """The posterior covariance of all the parameters, or of these names and expressions."""
+        from bayesinf.results import tables
+
         return tables.covariance(self, names)
 
     def to_arviz(self) -> xr.DataTree:
         """The draws, the sampler's statistics, the data and the pointwise log likelihood."""
+        from bayesinf.results import export
+
         return export.to_arviz(self)
 
     def plot(
@@ -326,25 +335,35 @@ class Fit:
             bins: How many bins `Events` are shown in, or the edges of the bins of `Counts`.
             x: Where to draw each point, for data that have no x of their own.
         """
-        return _plots("observations").figure(self, observation, ax, xlabel, ylabel, bins, x)
+        from bayesinf.results.plots import observations
+
+        return observations.figure(self, observation, ax, xlabel, ylabel, bins, x)
 
     def plot_corner(self, names: Any = None) -> Any:
         """Each marginal and each pair, for up to twelve names or expressions; by default six."""
-        return _plots("marginals").pairs(self, names)
+        from bayesinf.results.plots import marginals
+
+        return marginals.pairs(self, names)
 
     def plot_priors(self, name: str, priors: Any, of: Any = None, ax: Any = None) -> Any:
         """The posterior under each of several priors. The arguments are as for `compare_priors`."""
-        return _plots("marginals").under_priors(self, name, priors, of, ax)
+        from bayesinf.results.plots import marginals
+
+        return marginals.under_priors(self, name, priors, of, ax)
 
     def plot_pulls(self, ax: Any = None, most: int = 30) -> Any:
         """The table of `pulls` as a figure, for the `most` sources that the data changed most."""
-        return _plots("sources").pulls(self, most, ax)
+        from bayesinf.results.plots import sources
+
+        return sources.pulls(self, most, ax)
 
     def plot_error_budget(
         self, name: Any, groups: Any = None, ax: Any = None, most: int = 15
     ) -> Any:
         """The table of `error_budget` as a figure. Past the `most` largest, rows are joined."""
-        return _plots("sources").budget(self, name, groups, most, ax)
+        from bayesinf.results.plots import sources
+
+        return sources.budget(self, name, groups, most, ax)
 
     def latex(self, names: Any = None, level: float = 0.95) -> str:
         """A LaTeX tabular of the parameters, or of these names and expressions.
@@ -362,16 +381,16 @@ class Fit:
             path: The file.
             odds: A result of `bi.odds` that has this fit on one side, to be shown too.
         """
-        from bayesinf.results.page import page
+        from bayesinf.results import page
 
         files.writable(path)
-        files.write(path, page(self, odds).encode("utf-8", "replace"))
+        files.write(path, page.page(self, odds).encode("utf-8", "replace"))
 
     def save(self, path: Any) -> None:
         """Write the fit and its spec to a netCDF file, which `bi.load` and ArviZ both open."""
-        from bayesinf.results.saving import save
+        from bayesinf.results import saving
 
-        save(self, path)
+        saving.save(self, path)
 
     def _repr_html_(self) -> str:
         title = html.tag("b", verdict.title(self))

@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.convergence import standardised
 from bayesinf.inference.sample import Ranked, Sample
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.rounding import Rounded
-from bayesinf.results import display, likelihoods
+from bayesinf.results import display
 from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates, level_of
 from bayesinf.results.moments import missing_moments
 from bayesinf.spec.arrays import Array, Shape, as_array, frozen, locate, require
@@ -264,6 +263,8 @@ class Marginal:
             )
             moves = values.any((1, 2))
             if moves.any():
+                from arviz_stats.base import array_stats
+
                 chained = array_stats.ess(values[moves], method="bulk")
                 sizes[moves] = (
                     np.minimum(chained, sizes[moves]) if sample.log_weights.any() else chained
@@ -317,10 +318,14 @@ class Marginal:
 
         It is free of the parameter's own prior, and the values may lie outside it.
         """
+        from bayesinf.results import likelihoods
+
         return likelihoods.curve(self, values, log)
 
     def as_prior(self) -> Any:
         """This posterior as a distribution, to be the prior of the next analysis."""
+        from bayesinf.results import likelihoods
+
         self._need_scalar("as_prior")
         return likelihoods.as_prior(self)
 

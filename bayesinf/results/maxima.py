@@ -21,7 +21,7 @@ from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.maximum import Maximum, maximise
 from bayesinf.inference.posterior import quietly
 from bayesinf.inference.starts import from_priors
-from bayesinf.results.tables import element_names
+from bayesinf.results.naming import element_names
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.formulas import LOG_ROOT_2PI

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import SpecError
@@ -24,6 +23,8 @@ from bayesinf.spec.observations.measurements import Measured
 from bayesinf.spec.shaping import broadcast_to, ravel
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from bayesinf.results.fit import Fit
 
 _MOST_EVENTS = 5000
@@ -58,8 +59,18 @@ def quantiles(fit: Fit, points: Observation | None, expression: Expression, leve
     return np.quantile(evaluate(expression, draws), levels, axis=0)
 
 
-def residuals(fit: Fit, observation: Observation, precise: bool = True) -> pd.DataFrame:
+def residuals(fit: Fit, name: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    observation = observation_of(fit, name)
     observation = observation.binned() if isinstance(observation, Events) else observation
+    columns = against_data(fit, observation, precise=True)
+    if (x := getattr(observation, "x", None)) is not None and x.shape == columns["data"].shape:
+        columns = {"x": x} | columns
+    return pd.DataFrame(columns, None if observation.labels is None else list(observation.labels))
+
+
+def against_data(fit: Fit, observation: Observation, precise: bool = False) -> dict[str, Array]:
     expected, data = observation.prediction, observation.data.ravel()
     (error,) = quantiles(fit, observation, observation.noise, [0.5])
     if precise and data.size <= 1000:
@@ -69,10 +80,7 @@ def residuals(fit: Fit, observation: Observation, precise: bool = True) -> pd.Da
     pull = np.divide(data - prediction, error, out=np.zeros(data.size), where=error > 0)
     if isinstance(observation, Measured):
         pull[np.logical_or(*observation.masks).ravel()] = np.nan
-    columns = {"data": data, "prediction": prediction, "error": error, "pull": pull}
-    if (x := getattr(observation, "x", None)) is not None and x.shape == data.shape:
-        columns = {"x": x} | columns
-    return pd.DataFrame(columns, None if observation.labels is None else list(observation.labels))
+    return {"data": data, "prediction": prediction, "error": error, "pull": pull}
 
 
 def posterior_mean(fit: Fit, expression: Expression, resolved: bool = False) -> Any:

@@ -10,17 +10,11 @@ import pandas as pd
 
 from bayesinf.inference.posterior import quietly
 from bayesinf.results.estimate import check_level
-from bayesinf.spec.arrays import Shape
+from bayesinf.results.naming import element_names
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
     from bayesinf.results.marginal import Marginal
-
-
-def element_names(name: str, shape: Shape) -> list[str]:
-    return [
-        f"{name}[{', '.join(map(str, index))}]" if index else name for index in np.ndindex(shape)
-    ]
 
 
 def marginals(fit: Fit, quantities: Any) -> list[Marginal]:

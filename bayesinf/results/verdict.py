@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayesinf.report import rounding
-from bayesinf.results.tables import element_names
+from bayesinf.results.naming import element_names
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL

@@ -1,7 +1,6 @@
 """Models: observations that share parameters by name."""
 
 from collections.abc import Collection, Iterable, Mapping
-from difflib import get_close_matches
 from functools import cached_property
 from hashlib import sha256
 from types import MappingProxyType
@@ -286,6 +285,8 @@ def changes(given: Changes, named: Mapping[str, Any], known: Collection[str], ki
 def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> None:
     for name in names:
         if name not in known:
+            from difflib import get_close_matches
+
             close = get_close_matches(str(name), list(known), n=3)
             listed = ", ".join(map(repr, close or sorted(known)[:12])) or "none"
             hint = f"did you mean {listed}?" if close else f"it has {listed}"

@@ -113,7 +113,7 @@ def test_every_component_comes_back_as_it_was():
 
 def test_every_public_component_can_be_saved():
     public = {
-        k for k in vars(bi) if isinstance(v := getattr(bi, k), type) and issubclass(v, Component)
+        k for k in bi.__all__ if isinstance(v := getattr(bi, k), type) and issubclass(v, Component)
     }
     # These two only make others.
     assert public - records.COMPONENTS.keys() == {"MaxEnt", "Population"}

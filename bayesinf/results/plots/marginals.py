@@ -22,6 +22,8 @@ from bayesinf.spec.distributions import plotting
 
 MOST_IN_CORNER = 12
 _USUAL_IN_CORNER = 6
+# More points than this would not show in a contour.
+_CONTOURED = 12_000
 _KINDS = ("central", "shortest", "upper", "lower")
 
 
@@ -110,11 +112,16 @@ def pairs(fit: Fit, quantities: Any) -> Any:
             "give a list of names, or of elements such as parameter[0]"
         )
     titles = ["" if m.is_discrete else f"${m._rounded(0).latex()}$" for m in marginals]
+    sample, chosen = marginals[0]._sample, np.arange(len(marginals[0]._sample.x))
+    weights, effective = sample.weights, min(_CONTOURED, *(m.ess for m in marginals))
+    if len(chosen) > 1.5 * _CONTOURED:
+        chosen = np.sort(sample.resampled(_CONTOURED, np.random.default_rng(0)))
+        weights = np.full(_CONTOURED, 1 / _CONTOURED)
     variables = [
-        Variable(m._values[:, 0], density(m, m.label), m.interval(), m.unit, title)
+        Variable(m._values[chosen, 0], density(m, m.label), m.interval(), m.unit, title)
         for m, title in zip(marginals, titles, strict=True)
     ]
-    return corner.figure(variables, marginals[0]._sample.weights, min(m.ess for m in marginals))
+    return corner.figure(variables, weights, effective)
 
 
 def _elements(fit: Fit, quantities: Any) -> list[Marginal]:

@@ -62,7 +62,7 @@ def _panel(fit: Fit, observation: Observation, bins: Any, x: Any) -> Panel:
     has_x = x is not None and x.shape == y.shape and np.isfinite(x).all()
     x = x if has_x else np.arange(len(y), dtype=float)
     names = observation.labels or ([""] if len(y) == 1 else None)
-    pulls = predictions.residuals(fit, observation, precise=False)["pull"].to_numpy()
+    pulls = predictions.against_data(fit, observation)["pull"]
     points = Points(x, y, None, pulls, names=None if has_x else names)
     if isinstance(observation, Measured):
         points, x_label, y_label = _measured(fit, observation, points), "Point", "Value"
@@ -155,7 +155,7 @@ def _events(fit: Fit, events: Events, bins: Any) -> Panel:
     if not (bins is None or (isinstance(bins, int | np.integer) and 1 <= bins <= 10_000)):
         raise SpecError(f"for the events {events.name!r}, bins must be a number from 1 to 10,000")
     counts, edges = events.binned(bins), events.edges(bins)
-    pulls = predictions.residuals(fit, counts, precise=False)["pull"].to_numpy()
+    pulls = predictions.against_data(fit, counts)["pull"]
     # The outer bins of an open range take in the tails, but a picture of them should not.
     y = np.histogram(events.data, edges)[0].astype(float)
     points = _counts(Points(counts.x, y, None, pulls))
