@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.collector import paused
+from bayesinf.release import __version__ as __version__
 
 if TYPE_CHECKING:
     from bayesinf import frequentist
@@ -51,8 +52,6 @@ if TYPE_CHECKING:
     from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
     from bayesinf.studies.plots import plot_coverage, plot_limits
     from bayesinf.studies.toys import asimov, simulate
-
-__version__ = "0.1.0"
 
 # Each name is imported when it is first used, since the sampler's libraries take a second.
 _HOMES = {

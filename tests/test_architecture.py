@@ -6,7 +6,7 @@ from pathlib import Path
 import bayesinf as bi
 
 PACKAGE = Path(bi.__file__).parent
-FLOORS = ["errors", "collector", "report", "spec", "compiler", "inference", "results", "studies"]
+FLOORS = "errors release collector report spec compiler inference results studies".split()
 
 
 def test_each_floor_imports_only_from_those_below():
@@ -31,3 +31,8 @@ def test_building_a_spec_imports_nothing_heavy():
 
 def test_every_public_name_exists():
     assert all(getattr(bi, name) is not None for name in bi.__all__)
+
+
+def test_the_help_text_needs_no_numpy():
+    script = "import sys, bayesinf.cli; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
