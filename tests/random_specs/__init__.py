@@ -1,0 +1,1 @@
+"""Random, well-posed specs, each beside a density that uses nothing of bayesinf."""
