@@ -14,7 +14,7 @@ from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.events import condense_events
 from bayesinf.compiler.rewrites.offsets import integrate_offsets
-from bayesinf.compiler.rewrites.reparametrise import decorrelate, free_bounds
+from bayesinf.compiler.rewrites.reparametrise import Guide, decorrelate, free_bounds
 from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
@@ -38,11 +38,13 @@ class Choices:
         level: Which rule `bi.integral` uses.
         refinement: How often the grid of each curve, or of each long list of events, has been
             made finer.
+        guides: What the data say of each hierarchical normal that they measure well.
     """
 
     centred: bool = False
     level: int = 0
     refinement: Mapping[str, int] = field(default_factory=dict)
+    guides: Mapping[str, Guide] = field(default_factory=dict)
 
 
 class Plan:
@@ -69,7 +71,7 @@ class Plan:
             partial(condense_events, refinement=self.choices.refinement),
             integrate_offsets,
             decorrelate,
-            partial(free_bounds, centred=self.choices.centred),
+            partial(free_bounds, centred=self.choices.centred, guides=self.choices.guides),
             sum_discrete,
         ):
             before = self.model

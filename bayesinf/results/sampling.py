@@ -23,6 +23,7 @@ from bayesinf.inference.posterior import (
 from bayesinf.report.progress import Progress
 from bayesinf.results import refusals
 from bayesinf.results.grids import finer_choices
+from bayesinf.results.guides import guided_choices
 from bayesinf.results.target import target_of
 from bayesinf.spec.model import Model
 
@@ -71,7 +72,7 @@ def _after_sampling(plan: Plan, posterior: Posterior) -> Choices | None:
         and not plan.choices.centred
         and hierarchical(plan.plain)
     ):
-        # With strong data, it is the other way of writing a hierarchy that has the funnel.
+        # Data that are far from normal can leave a funnel which the plain hierarchy lacks.
         return replace(plan.choices, centred=True)
     return choices
 
@@ -87,7 +88,8 @@ def _sample(plan: Plan, seed: int, ess: float, bar: Progress, quick: bool) -> Po
     try:
         chart, modes, _ = surveyed = survey(target_of(plan, bar), rng)
         peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes[:8]])).x
-        return finer_choices(plan, peaks) or explore(surveyed, ess, rng, quick)
+        choices = finer_choices(plan, peaks) or guided_choices(plan, chart, modes[0].shape.mean)
+        return choices or explore(surveyed, ess, rng, quick)
     except Nowhere as error:
         raise refusals.nowhere(plan, error.point) from None
     except Diverges as error:

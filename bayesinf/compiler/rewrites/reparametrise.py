@@ -1,5 +1,6 @@
 """Changes of variable: for correlated parameters, simplexes, hierarchies and moving bounds."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import UNIT_NORMAL
 from bayesinf.spec.tracing import UFUNCS, gammaln
 
+#: For each element of a parameter, roughly what the data say of it: a value, and 1 / its error.
+type Guide = tuple[tuple[float, ...], tuple[float, ...]]
+
 
 def decorrelate(model: Model) -> Rewritten:
     """Write correlated sources as combinations of independent ones."""
@@ -32,11 +36,11 @@ def decorrelate(model: Model) -> Rewritten:
     return model.transformed(replacing(formulas), {}), [derived(formulas)]
 
 
-def free_bounds(model: Model, centred: bool) -> Rewritten:
+def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rewritten:
     """Replace each parameter that lives on a simplex, or between moving bounds, by a plain one.
 
     Unless `centred`, a normal whose sigma is fitted becomes mean + sigma * pull, which takes the
-    funnel out of a hierarchical model with weak data.
+    funnel out of a hierarchical model with weak data. Strong data need a guide.
     """
     formulas: dict[str, Expression] = {}
     extra: list[Likelihood] = []
@@ -71,7 +75,11 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
                 density -= gammaln(prior.shape)
             keep(density - prior.log_normaliser())
         elif node.name in funnels:
-            value = prior.mean + prior.sigma * new("pull", UNIT_NORMAL)
+            pull = new("pull", UNIT_NORMAL)
+            value = prior.mean + prior.sigma * pull
+            if node.name in guides:
+                value, density = _guided(prior, pull, guides[node.name])
+                keep(density)
             if not is_never_negative(prior.sigma):
                 keep(np.where(prior.sigma > 0, 0.0, -np.inf))
         elif isinstance(lower, Constant) and isinstance(upper, Constant):
@@ -92,6 +100,21 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
     model = model.transformed(rule)
     model = model.with_observations([*model.observations.values(), *extra])
     return model, [derived(formulas)] if formulas else []
+
+
+def _guided(prior: Any, pull: Any, guide: Guide) -> tuple[Expression, Expression]:
+    """A normal parameter as a pull about the posterior that it would have if the guide were data.
+
+    That leaves no funnel for weak data or for strong, and is exact whatever the guide. Also gives
+    the log density that the pull has beyond its unit normal.
+    """
+    measured, sharpness = (np.reshape(part, pull.shape) for part in guide)
+    ratio = prior.sigma * sharpness
+    shrink = 1 / (1 + ratio**2)
+    own = np.sqrt(shrink) * pull
+    value = shrink * (prior.mean + ratio**2 * measured) + prior.sigma * own
+    in_prior = shrink * ratio * sharpness * (measured - prior.mean) + own
+    return value, 0.5 * (pull**2 - in_prior**2 + np.log(shrink))
 
 
 def hierarchical(model: Model) -> list[str]:
