@@ -5,13 +5,14 @@ total weight is the evidence, and it weighs modes that no chain can cross betwee
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from bayesinf.inference import quasirandom
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
-from bayesinf.inference.target import Chart
+from bayesinf.inference.target import Chart, Evaluation, Target
 from bayesinf.spec.arrays import Array
 
 #: The targets, a little inside the promised 0.5 % on a limit and 0.02 dB on a ratio of two.
@@ -24,6 +25,15 @@ _MANY_MODES = 12
 _HEAVIEST = 0.005
 
 type Mixture = list[tuple[float, Gaussian]]
+
+
+class Density(Protocol):
+    """A `Chart`, or the same in other coordinates."""
+
+    @property
+    def target(self) -> Target: ...
+
+    def evaluate(self, u: Array, /) -> Evaluation: ...
 
 
 def student(probability: Array) -> Array:
@@ -60,7 +70,7 @@ class Weighted:
 class _Sequence:
     """Points from one mixture, which can be doubled without losing those already drawn."""
 
-    def __init__(self, chart: Chart, mixture: Mixture, count: int, rng: np.random.Generator):
+    def __init__(self, chart: Density, mixture: Mixture, count: int, rng: np.random.Generator):
         self.chart, self.shapes = chart, [shape for _, shape in mixture]
         shares = np.array([share for share, _ in mixture])
         # A power of two from each keeps every copy of the sequence balanced.
@@ -125,13 +135,14 @@ class _Sequence:
 
 
 def weighted_sample(
-    chart: Chart,
+    chart: Density,
     bulk: Mixture,
     outskirts: Mixture,
     witnesses: tuple[Array, Array],
     ess: float,
     insist: bool,
     rng: np.random.Generator,
+    dearness: int = 1,
 ) -> Weighted:
     """Draw from a mixture, which is refitted if it is poor and doubled until it is precise.
 
@@ -143,11 +154,12 @@ def weighted_sample(
         ess: The fewest effective points.
         insist: Whether to go on until the targets of precision are met.
         rng: The source of randomness.
+        dearness: How many evaluations of the target each point costs.
     """
     target = chart.target
     # In one dimension the error falls as 1/n, so more points are well worth their time.
-    count = target.affordable(4e7, 4096, 16_384 if target.size > 1 else 131_072)
-    most = target.affordable(2e10, 65_536, _MOST_POINTS) if insist else 4 * count
+    count = target.affordable(4e7 / dearness, 4096, 16_384 if target.size > 1 else 131_072)
+    most = target.affordable(2e10 / dearness, 65_536, _MOST_POINTS) if insist else 4 * count
     most = max(most, min(8 * int(ess), 2 * _MOST_POINTS))
     best: tuple[_Sequence, Weighted] | None = None
     trial: Weighted | None = None

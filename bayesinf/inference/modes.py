@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesinf.inference import starts
+from bayesinf.inference import ridge, starts
 from bayesinf.inference.ascent import (
     ascend,
     ascend_many_dimensions,
@@ -59,12 +59,19 @@ def find_modes(target: Target, rng: np.random.Generator) -> tuple[Chart, list[Mo
     bounded = np.isfinite([target.lower, target.upper]).any(0)
     if 1 < target.size <= NEWTON and (target.level & bounded).any():
         z = rng.standard_normal((target.affordable(2e6, 32, 128), target.size))
-        if (bend := _bend(chart, modes[0], z)) > _BENT:
+        if (bend := _bend(chart, modes[0], z)) > _BENT and not _stays_bent(chart, modes[0], rng):
             known = chart.evaluate(np.array([mode.shape.mean for mode in modes[:16]])).x
             other = _Search(replace(chart, straight=True), rng).run(known)
             if _bend(other[0], other[1][0], z) < bend / 2:
                 return other
     return chart, modes
+
+
+def _stays_bent(chart: Chart, mode: Mode, rng: np.random.Generator) -> bool:
+    """Whether this is a ridge that linear coordinates would not straighten, but Newton's would."""
+    (rng,) = rng.spawn(1)
+    found = ridge.straighten(chart, mode.shape, rng)
+    return found is not None and ridge.is_bent_in_x(found, rng)
 
 
 def _bend(chart: Chart, mode: Mode, z: Array) -> float:

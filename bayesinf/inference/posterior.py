@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.inference import importance
+from bayesinf.inference import importance, ridge
 from bayesinf.inference.bridge import bridge
 from bayesinf.inference.convergence import Diagnostics, Run, converge, refitted
 from bayesinf.inference.importance import Mixture, Weighted
@@ -145,6 +145,8 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator, quick: bool)
     if quick and (found := _without_chains(surveyed, rng)) is not None:
         return found
     precise, few = target.size <= PRECISE and not quick, target.size <= WEIGHTED
+    if (found := _along_ridge(surveyed, max(ess, ESS), precise, rng)) is not None:
+        return found
     wanted = max(ess, GUIDING_ESS if precise or quick else ESS)
     rounds = 12 if not few else 1 if len(modes) > 1 else 3
     main = converge(chart, modes[0].shape, wanted, rng, rounds + 2 * bool(ess))
@@ -168,6 +170,26 @@ def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | N
         return None
     posterior = _of_weights(found, ESS, None, rng)
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
+
+
+def _along_ridge(surveyed: Survey, ess: float, precise: bool, rng: Any) -> Posterior | None:
+    """A weighted sample of a ridge that is too thin and bent for NUTS, if this is one."""
+    chart, modes, tails = surveyed
+    # A stream of its own, so that a look which finds no ridge changes nothing.
+    (rng,) = rng.spawn(1)
+    if (straightened := ridge.straighten(chart, modes[0].shape, rng)) is None:
+        return None
+    peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes])).x
+    outskirts = _outskirts(list(tails.values()))
+    found = ridge.weighted_sample(straightened, peaks, outskirts, ess, precise, rng)
+    if found is None or not _suffices(found, ess, precise):
+        return None
+    posterior = _of_weights(found, _draw_count(ess), None, rng)
+    return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
+
+
+def _draw_count(ess: float) -> int:
+    return CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
 
 
 def _of_weights(
@@ -216,21 +238,20 @@ def _by_weights(
     precise = chart.target.size <= PRECISE
     bulk = _bulk(chart, modes, u, labels)
     found = importance.weighted_sample(chart, bulk, _outskirts(tails), witnesses, ess, precise, rng)
-    enough = found.efficiency * len(found.u) >= ess * (1 if precise or len(modes) > 1 else 2)
-    if not (found.sound and enough and (found.precise or not precise or _nearly_precise(found))):
+    if not _suffices(found, ess * (1 if precise or len(modes) > 1 else 2), precise):
         return None
     if main.converged and _agree(main, found, modes):
         draws, statistics = main.chains.x, _statistics(main)
         return Posterior(
             found.sample, draws, statistics, main.diagnostics, lambda: found.evidence, True
         )
-    count = CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
-    return _of_weights(found, count, main.diagnostics, rng)
+    return _of_weights(found, _draw_count(ess), main.diagnostics, rng)
 
 
-def _nearly_precise(found: Weighted) -> bool:
-    """A limit in a flat stretch between modes stays uncertain however well the rest is known."""
-    return found.evidence.error < 2 * importance.EVIDENCE_ERROR
+def _suffices(found: Weighted, ess: float, precise: bool) -> bool:
+    # A limit in a flat stretch between modes stays uncertain however well the rest is known.
+    nearly = not precise or found.evidence.error < 2 * importance.EVIDENCE_ERROR
+    return found.sound and nearly and found.efficiency * len(found.u) >= ess
 
 
 def _bulk(chart: Chart, modes: list[Mode], u: Array, labels: Array) -> Mixture:

@@ -1,0 +1,238 @@
+"""Straightening a thin, bent ridge, such as that of a product which is measured precisely.
+
+NUTS follows one in steps no longer than it is wide. Here some coordinates are solved for instead.
+Given the others, Newton's method finds their maximum m and a matrix B that whitens them, and
+
+    u[solved] = m + B @ z.
+
+That is an exact change of variables however rough m and B are, since they depend on the other
+coordinates alone. In z the ridge is straight and of unit width, and a weighted sample suits it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesinf.inference import importance, starts
+from bayesinf.inference.ascent import ascend
+from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.importance import Mixture, Weighted
+from bayesinf.inference.target import Chart, Evaluation, Target
+from bayesinf.spec.arrays import Array
+
+# How far the density falls below its Gaussian, in ln, on a ridge that is slow for NUTS, and on
+# one that has been straightened enough.
+_BENT, _STRAIGHT = 20.0, 2.0
+_WALKERS, _STEPS = 256, 50
+_ITERATIONS = 60
+_MOST_COORDINATES = 12
+
+
+class Crest(NamedTuple):
+    """Points on a ridge, the directions that whiten it there, and whether it was reached."""
+
+    u: Array
+    basis: Array
+    reached: Array
+
+
+@dataclass(frozen=True)
+class Straightened:
+    """A density in coordinates v, which are those of `chart` with z in place of the solved ones.
+
+    Attributes:
+        chart: The density.
+        shape: The Gaussian of the Hessian at the mode.
+        solved: Which coordinates are solved for.
+        known: Points of the ridge. Newton's method starts from the nearest.
+    """
+
+    chart: Chart
+    shape: Gaussian
+    solved: Array
+    known: Crest
+
+    @classmethod
+    def of(cls, chart: Chart, shape: Gaussian, solved: Array) -> "Straightened":
+        _, _, turn = np.linalg.svd(shape.root[~solved] / shape.sigma[~solved, None])
+        basis = shape.root @ turn[(~solved).sum() :].T * solved[:, None]
+        return cls(chart, shape, solved, Crest(shape.mean[None], basis[None], np.ones(1, bool)))
+
+    @property
+    def target(self) -> Target:
+        return self.chart.target
+
+    def straight(self, shape: Gaussian) -> Gaussian:
+        """What a Gaussian on the ridge becomes in v."""
+        free, root = ~self.solved, np.eye(len(self.solved))
+        root[np.ix_(free, free)] = np.linalg.qr(shape.root[free].T, mode="r").T
+        return Gaussian(shape.mean * free, root)
+
+    @cached_property
+    def _guide(self) -> tuple[Any, Gaussian, Array]:
+        """The known points in a tree, its coordinates, and the ridge's tangents at the mode."""
+        from scipy.spatial import KDTree
+
+        free, shape = ~self.solved, self.straight(self.shape)
+        tangents = self.shape.root @ np.linalg.pinv(
+            shape.whiten(shape.mean + self.shape.root.T * free).T
+        )
+        return KDTree(shape.whiten(self.known.u * free)), shape, tangents
+
+    def crest(self, v: Array) -> Crest:
+        tree, shape, tangents = self._guide
+        place = np.nan_to_num(shape.whiten(np.where(self.solved, 0, v))).clip(-1e100, 1e100)
+        near = tree.query(place)[1]
+        guess = self.known.u[near] + (place - tree.data[near]) @ tangents.T
+        return _newton(self.chart, np.where(self.solved, guess, v), self.known.basis[near])
+
+    def evaluate(self, v: Array, crest: Crest | None = None) -> Evaluation:
+        """The density of v. The gradient is left as that of u."""
+        u, basis, _ = crest or self.crest(v)
+        found = self.chart.evaluate(u + (basis @ v[:, self.solved, None])[..., 0])
+        return found._replace(raw=found.raw + np.linalg.slogdet(basis[:, self.solved])[1])
+
+    def distance(self, u: Array) -> tuple[Array, Array]:
+        """How many widths each point is off the ridge, and how far above its crest in ln."""
+        top, basis, _ = self.crest(u)
+        z = np.linalg.pinv(basis[:, self.solved]) @ (u - top)[:, self.solved, None]
+        above = self.chart.evaluate(u).log_density - self.chart.evaluate(top).log_density
+        return np.linalg.norm(z[..., 0], axis=1), above
+
+
+def _newton(chart: Chart, u: Array, basis: Array) -> Crest:
+    """A leaner `ascend`, for very many points that start near their maxima."""
+    _, height, gradient = chart.evaluate(u)
+    reached, active = np.zeros(len(u), bool), np.arange(len(u))
+    for _ in range(_ITERATIONS):
+        old = basis[active]
+        slopes = gradient[active, None] @ old
+        moved = chart.evaluate(u[active, None] + 0.01 * old.swapaxes(1, 2)).gradient @ old
+        curvature = np.nan_to_num((slopes - moved) / 0.01, posinf=0, neginf=0)
+        values, axes = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
+        # The symmetric root varies smoothly along the ridge, as quasi-random points need.
+        root = (axes * np.abs(values).clip(1e-4, 1e8)[:, None] ** -0.5) @ axes.swapaxes(1, 2)
+        basis[active], slopes = old @ root, slopes @ root
+        step = (slopes @ basis[active].swapaxes(1, 2))[:, 0]
+        done = (np.linalg.norm(slopes[:, 0], axis=1) < 0.1) & (values.min(1) > 0.25)
+        done &= np.isfinite(height[active])
+        reached[active[done]] = True
+        u[active[done]] += step[done]
+        trying, step, rose = active[~done], step[~done], [active[:0]]
+        for fraction in 0.2 ** np.arange(10):
+            if len(trying):
+                found = chart.evaluate(u[trying] + fraction * step)
+                up = found.log_density >= np.nan_to_num(height[trying], nan=-np.inf, neginf=-1e300)
+                better = trying[up]
+                u[better] += fraction * step[up]
+                height[better], gradient[better] = found.raw[up], found.gradient[up]
+                trying, step, rose = trying[~up], step[~up], [*rose, better]
+        if not len(active := np.concatenate(rose)):
+            break
+    return Crest(u, basis, reached)
+
+
+def _bend(density: Chart | Straightened, shape: Gaussian, z: Array) -> float:
+    """How far the density falls below a Gaussian in ln, at the worst third of some points."""
+    heights = density.evaluate(shape.colour(np.vstack([0 * z[0], z]))).log_density
+    deficits = np.abs(heights[0] - 0.5 * np.square(z).sum(1) - heights[1:])
+    return float(np.quantile(np.nan_to_num(deficits, nan=1e300, posinf=1e300), 0.67))
+
+
+def straighten(chart: Chart, peak: Gaussian, rng: np.random.Generator) -> Straightened | None:
+    """Solve for one coordinate after another until the ridge is straight, if it is one."""
+    size = chart.target.size
+    # Newton's method would stop at a bound that is a wall.
+    if chart.straight or not 1 < size <= _MOST_COORDINATES:
+        return None
+    # The axes of a mode have been cut short to stay on the ridge, so the Hessian is taken anew.
+    (u,), _, (root,), _ = ascend(chart, peak.mean[None], peak.root[None], 20)
+    shape, z = Gaussian(u, root), rng.standard_normal((64, size))
+    if not _bend(chart, shape, z) > _BENT:
+        return None
+    solved = np.zeros(size, bool)
+    for _ in range(size - 1):
+        options = [
+            Straightened.of(chart, shape, solved | row) for row in np.eye(size, dtype=bool)[~solved]
+        ]
+        bends = [_bend(option, option.straight(shape), z) for option in options]
+        best = options[int(np.argmin(bends))]
+        if min(bends) < _STRAIGHT:
+            return best
+        solved = best.solved
+    return None
+
+
+def is_bent_in_x(ridge: Straightened, rng: np.random.Generator) -> bool:
+    """Whether it is the ridge itself that bends, and not just the logits of flat priors."""
+    chart, shape = ridge.chart, ridge.shape
+    x, linear = chart.evaluate(shape.mean).x, replace(chart, straight=True)
+    root = shape.root * (chart.slope(x) / linear.slope(x))[:, None]
+    z = rng.standard_normal((64, len(x)))
+    heights = linear.evaluate(linear.coordinates(x) + np.vstack([0 * x, z]) @ root.T).log_density
+    deficits = (heights[0] - 0.5 * np.square(z).sum(1) - heights[1:])[heights[1:] > -np.inf]
+    return bool(np.sum(deficits > _BENT) > len(deficits) / 3)
+
+
+def _walk(ridge: Straightened, v: Array, rng: np.random.Generator) -> tuple[Array, Array, float]:
+    """Metropolis steps along the differences of many walkers (ter Braak, 2006).
+
+    Gives their paths, the density on them, and the share of short steps that lost the ridge.
+    """
+    height, paths, heights, lost = ridge.evaluate(v).log_density, [], [], []
+    for _ in range(_STEPS):
+        reach = rng.choice([0.1, 1, 2], (len(v), 1)) / np.sqrt(v.shape[1])
+        tried = v + reach * (rng.permutation(v) - rng.permutation(v))
+        crest = ridge.crest(tried)
+        there = ridge.evaluate(tried, crest).log_density
+        moves = there - height > -rng.exponential(size=len(v))
+        v, height = np.where(moves[:, None], tried, v), np.where(moves, there, height)
+        paths.append(v)
+        heights.append(height)
+        lost.append(~crest.reached[reach[:, 0] == reach.min()])
+    return np.array(paths), np.array(heights), float(np.concatenate(lost).mean())
+
+
+def _has_branches(ridge: Straightened, on: Array, peaks: Array, rng: np.random.Generator) -> bool:
+    """Whether the solved coordinates have another maximum, as they do on a ring."""
+    chart, target = ridge.chart, ridge.target
+    x = starts.from_priors(target, rng.random(on.shape))
+    mirrored = chart.evaluate(on).x * rng.choice([-1, 1], on.shape)
+    x[::2] = np.where((mirrored > target.lower) & (mirrored < target.upper), mirrored, x)[::2]
+    u = np.where(ridge.solved, chart.coordinates(x), on)
+    tops = ascend(chart, u, np.repeat(ridge.known.basis[:1], len(u), 0), 40).u
+    widths, above = ridge.distance(tops)
+    away = ridge.distance(chart.coordinates(peaks))[0]
+    return bool(((widths > 6) & (above > -12)).any() or not (away < 6).all())
+
+
+def weighted_sample(
+    ridge: Straightened,
+    peaks: Array,
+    outskirts: Mixture,
+    ess: float,
+    insist: bool,
+    rng: np.random.Generator,
+) -> Weighted | None:
+    """A sample of the ridge; or None if it may not hold all the mass, or all the modes `peaks`."""
+    shape = ridge.straight(ridge.shape)
+    v = shape.colour(rng.standard_normal((_WALKERS, ridge.target.size)))
+    found = ridge.evaluate(v).log_density
+    v[~(found > found.max() - 10 - v.shape[1])] = shape.mean
+    for _ in range(2):
+        crest = ridge.crest(v)
+        if not crest.reached.any():
+            return None
+        ridge = replace(ridge, known=Crest(*(part[crest.reached] for part in crest)))
+        paths, heights, lost = _walk(ridge, v, rng)
+        v = paths[-1]
+    # Where the ridge is lost its mass would be too, without a trace in the weights.
+    if lost or _has_branches(ridge, ridge.crest(v[:64]).u, peaks, rng):
+        return None
+    witnesses = paths[::4].reshape(-1, v.shape[1]), heights[::4].ravel()
+    outskirts = [(share, ridge.straight(far)) for share, far in outskirts]
+    bulk = [(1.0, shape.fitted(witnesses[0]))]
+    dearness = 10 * (1 + int(ridge.solved.sum()))
+    return importance.weighted_sample(ridge, bulk, outskirts, witnesses, ess, insist, rng, dearness)
