@@ -1,4 +1,4 @@
-"""Changes of variable: for correlated parameters, simplexes, hierarchies and moving bounds."""
+"""Changes of variable: for correlations, simplexes, histograms, hierarchies and moving bounds."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from bayesinf.compiler.rewrites.base import Rewritten, derived, fresh_name
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import is_plain_normal
 from bayesinf.spec.distributions.base import Distribution, is_open
 from bayesinf.spec.distributions.continuous import Beta, Gamma
 from bayesinf.spec.distributions.flat import Flat, Uniform
+from bayesinf.spec.distributions.tabulated import Histogram
 from bayesinf.spec.distributions.vectors import Dirichlet
 from bayesinf.spec.expression import Constant, Expression
 from bayesinf.spec.graph import is_never_negative, replacing
@@ -74,6 +76,8 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
                 density = prior.shape * (t + np.log(prior.rate)) - prior.rate * value
                 density -= gammaln(prior.shape)
             keep(density - prior.log_normaliser())
+        elif (steps := _steps(prior)) is not None:
+            value = np.interp(new("level", Uniform(0, 1)), *steps)
         elif node.name in funnels:
             pull = new("pull", UNIT_NORMAL)
             value = prior.mean + prior.sigma * pull
@@ -95,7 +99,7 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
         return value
 
     priors = [parameter.prior for parameter in model.parameters.values()]
-    if all(p.is_numeric and not p.event_ndim and not _is_piled_up(p) for p in priors):
+    if not any(not p.is_numeric or p.event_ndim or _is_piled_up(p) or _steps(p) for p in priors):
         return model, []
     model = model.transformed(rule)
     model = model.with_observations([*model.observations.values(), *extra])
@@ -127,6 +131,18 @@ def hierarchical(model: Model) -> list[str]:
         and not isinstance(p.prior.arguments["sigma"], Constant)
         and name not in own
     ]
+
+
+def _steps(prior: Distribution) -> tuple[Array, Array] | None:
+    """The cumulative probabilities of a histogram and its edges, unless a bin is next to empty.
+
+    No step is small enough for NUTS to cross a jump in the density. In the level there is none.
+    """
+    if not isinstance(prior, Histogram) or not prior.is_numeric or prior.value_shape:
+        return None
+    edges = np.unique(np.clip(prior.edges, *map(float, prior.support)))
+    levels = prior.cdf(edges)
+    return (levels, edges) if np.diff(levels).min() > 1e-6 else None
 
 
 def _is_piled_up(prior: Distribution) -> bool:
