@@ -13,6 +13,8 @@ from bayesinf.spec.arrays import Array
 
 R_HAT = 1.01
 _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
+# The share of divergences that is let pass, where any are.
+_RARE = 0.0005
 # The most work that one posterior gets, about an hour's, and the most numbers in its draws.
 _MOST_WORK, _MOST_NUMBERS = 3e12, 6e7
 
@@ -37,6 +39,7 @@ class Run:
 
     Attributes:
         beyond: Points next to the draws at which the density is zero or undefined.
+        acceptance: The rate of acceptance that the steps were tuned to.
     """
 
     chains: Chains
@@ -44,6 +47,7 @@ class Run:
     diagnostics: Diagnostics
     beyond: Array
     converged: bool
+    acceptance: float
 
 
 def standardised(values: Array) -> Array:
@@ -111,8 +115,8 @@ def converge(
         found = diagnose(chart, chains)
         last_level = level == len(_ACCEPTANCES) - 1
         # Once the steps cannot usefully be made smaller, one failure in two thousand is let pass.
-        smooth = found.divergences <= 0.0005 * (last_level or steps > 150) * found.draws
-        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess))
+        smooth = found.divergences <= _RARE * (last_level or steps > 150) * found.draws
+        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[level])
         work += steps * CHAINS * (tune + draws) * target.work
         hopeless = found.draws > 20_000 and found.ess < found.draws / 2000
         if run.converged or hopeless or work > _MOST_WORK or (last_level and not smooth):
@@ -132,6 +136,20 @@ def converge(
         shape = refitted(chart, shape, chains.flat)
         starts = chains.flat[rng.integers(found.draws, size=64)]
     return run
+
+
+def lengthened(chart: Chart, run: Run, factor: float, rng: np.random.Generator) -> Run:
+    """A converged run with `factor` times the draws; or the same, if the new ones go wrong.
+
+    Enough draws will always hold a divergence, so a rare one does not start the work again.
+    """
+    have, most = run.diagnostics.draws, _MOST_NUMBERS / chart.target.size
+    draws = _whole((min(have * factor, most) - have) / CHAINS)
+    starts = run.chains.flat[rng.integers(have, size=64)]
+    chains = run.chains + nuts.run(chart, run.shape, starts, 250, draws, run.acceptance, rng)
+    found = diagnose(chart, chains)
+    is_sound = found.mixed(run.diagnostics.ess) and found.divergences <= _RARE * found.draws
+    return replace(run, chains=chains, diagnostics=found) if is_sound else run
 
 
 def _whole(draws: float) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesinf.inference import importance, ridge
 from bayesinf.inference.bridge import bridge
-from bayesinf.inference.convergence import Diagnostics, Run, converge, refitted
+from bayesinf.inference.convergence import Diagnostics, Run, converge, lengthened, refitted
 from bayesinf.inference.importance import Mixture, Weighted
 from bayesinf.inference.modes import Mode, find_modes, nearest
 from bayesinf.inference.nuts import CHAINS
@@ -145,15 +145,20 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator, quick: bool)
     if quick and (found := _without_chains(surveyed, rng)) is not None:
         return found
     precise, few = target.size <= PRECISE and not quick, target.size <= WEIGHTED
-    if (found := _along_ridge(surveyed, max(ess, ESS), precise, rng)) is not None:
+    if (found := _along_ridge(surveyed, None, max(ess, ESS), precise, rng)) is not None:
         return found
     wanted = max(ess, GUIDING_ESS if precise or quick else ESS)
     rounds = 12 if not few else 1 if len(modes) > 1 else 3
     main = converge(chart, modes[0].shape, wanted, rng, rounds + 2 * bool(ess))
     posterior = None
     if few:
-        posterior = _by_weights(chart, modes, list(tails.values()), main, max(ess, ESS), rng)
-        if posterior is None:
+        ways = [
+            lambda: _by_weights(chart, modes, list(tails.values()), main, max(ess, ESS), rng),
+            lambda: _along_ridge(surveyed, main, max(ess, ESS), precise, rng),
+        ]
+        # Chains that are held up by a bend cannot tell if a mixture misses its far end.
+        first, second = ways if main.converged else ways[::-1]
+        if (posterior := first() or second()) is None:
             main = _continued(chart, main, max(ess, ESS), precise, rng)
     if posterior is None:
         posterior = _by_chains(chart, modes, main, wanted, rng)
@@ -172,19 +177,23 @@ def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | N
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
 
 
-def _along_ridge(surveyed: Survey, ess: float, precise: bool, rng: Any) -> Posterior | None:
-    """A weighted sample of a ridge that is too thin and bent for NUTS, if this is one."""
+def _along_ridge(
+    surveyed: Survey, run: Run | None, ess: float, precise: bool, rng: Any
+) -> Posterior | None:
+    """A weighted sample of a bent ridge: of one too thin for NUTS, or after a `run`, of any."""
     chart, modes, tails = surveyed
     # A stream of its own, so that a look which finds no ridge changes nothing.
     (rng,) = rng.spawn(1)
-    if (straightened := ridge.straighten(chart, modes[0].shape, rng)) is None:
+    least = ridge.STRAIGHT if run else ridge.BENT
+    straightened = ridge.straighten(chart, modes[0].shape, rng, least)
+    if straightened is None:
         return None
-    peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes])).x
-    outskirts = _outskirts(list(tails.values()))
-    found = ridge.weighted_sample(straightened, peaks, outskirts, ess, precise, rng)
+    peaks, outskirts = np.array([m.shape.mean for m in modes]), _outskirts(list(tails.values()))
+    draws = run.chains.flat if run else peaks[:0]
+    found = ridge.weighted_sample(straightened, peaks, draws, outskirts, ess, precise, rng)
     if found is None or not _suffices(found, ess, precise):
         return None
-    posterior = _of_weights(found, _draw_count(ess), None, rng)
+    posterior = _of_weights(found, _draw_count(ess), run.diagnostics if run else None, rng)
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
 
 
@@ -208,13 +217,10 @@ def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> R
     if precise and run.converged:
         sample = Sample.of_chains(run.chains.x)
         error = max(Ranked(sample, column).limit_error() for column in sample.x.T)
-        needed = run.diagnostics.ess * (error / importance.LIMIT_ERROR) ** 2
-        steps = run.chains.statistics["n_steps"].sum() / run.diagnostics.ess
-        if (
-            needed := min(needed, _WORK_FOR_PRECISION / steps / chart.target.work)
-        ) > 1.5 * run.diagnostics.ess:
-            longer = converge(chart, run.shape, needed, rng)
-            return longer if longer.converged else run
+        work = run.chains.statistics["n_steps"].sum() * chart.target.work
+        factor = min(1.15 * (error / importance.LIMIT_ERROR) ** 2, _WORK_FOR_PRECISION / work)
+        if factor > 1.5:
+            return lengthened(chart, run, factor, rng)
     return run
 
 

@@ -24,7 +24,7 @@ from bayesinf.spec.arrays import Array
 
 # How far the density falls below its Gaussian, in ln, on a ridge that is slow for NUTS, and on
 # one that has been straightened enough.
-_BENT, _STRAIGHT = 20.0, 2.0
+BENT, STRAIGHT = 20.0, 2.0
 _WALKERS, _STEPS = 256, 50
 _ITERATIONS = 60
 _MOST_COORDINATES = 12
@@ -94,12 +94,15 @@ class Straightened:
         found = self.chart.evaluate(u + (basis @ v[:, self.solved, None])[..., 0])
         return found._replace(raw=found.raw + np.linalg.slogdet(basis[:, self.solved])[1])
 
-    def distance(self, u: Array) -> tuple[Array, Array]:
-        """How many widths each point is off the ridge, and how far above its crest in ln."""
+    def coordinates(self, u: Array) -> Array:
         top, basis, _ = self.crest(u)
-        z = np.linalg.pinv(basis[:, self.solved]) @ (u - top)[:, self.solved, None]
-        above = self.chart.evaluate(u).log_density - self.chart.evaluate(top).log_density
-        return np.linalg.norm(z[..., 0], axis=1), above
+        v, off = u.copy(), (u - top)[:, self.solved, None]
+        v[:, self.solved] = (np.linalg.pinv(basis[:, self.solved]) @ off)[..., 0]
+        return v
+
+    def is_off(self, u: Array) -> Array:
+        """Whether each point lies many widths from the ridge."""
+        return ~(np.linalg.norm(self.coordinates(u)[:, self.solved], axis=1) < 6)
 
 
 def _newton(chart: Chart, u: Array, basis: Array) -> Crest:
@@ -141,8 +144,10 @@ def _bend(density: Chart | Straightened, shape: Gaussian, z: Array) -> float:
     return float(np.quantile(np.nan_to_num(deficits, nan=1e300, posinf=1e300), 0.67))
 
 
-def straighten(chart: Chart, peak: Gaussian, rng: np.random.Generator) -> Straightened | None:
-    """Solve for one coordinate after another until the ridge is straight, if it is one."""
+def straighten(
+    chart: Chart, peak: Gaussian, rng: np.random.Generator, least: float = BENT
+) -> Straightened | None:
+    """Solve for one coordinate after another until a ridge is straight, if it bends by `least`."""
     size = chart.target.size
     # Newton's method would stop at a bound that is a wall.
     if chart.straight or not 1 < size <= _MOST_COORDINATES:
@@ -150,7 +155,7 @@ def straighten(chart: Chart, peak: Gaussian, rng: np.random.Generator) -> Straig
     # The axes of a mode have been cut short to stay on the ridge, so the Hessian is taken anew.
     (u,), _, (root,), _ = ascend(chart, peak.mean[None], peak.root[None], 20)
     shape, z = Gaussian(u, root), rng.standard_normal((64, size))
-    if not _bend(chart, shape, z) > _BENT:
+    if not _bend(chart, shape, z) > least:
         return None
     solved = np.zeros(size, bool)
     for _ in range(size - 1):
@@ -159,7 +164,7 @@ def straighten(chart: Chart, peak: Gaussian, rng: np.random.Generator) -> Straig
         ]
         bends = [_bend(option, option.straight(shape), z) for option in options]
         best = options[int(np.argmin(bends))]
-        if min(bends) < _STRAIGHT:
+        if min(bends) < STRAIGHT:
             return best
         solved = best.solved
     return None
@@ -173,26 +178,30 @@ def is_bent_in_x(ridge: Straightened, rng: np.random.Generator) -> bool:
     z = rng.standard_normal((64, len(x)))
     heights = linear.evaluate(linear.coordinates(x) + np.vstack([0 * x, z]) @ root.T).log_density
     deficits = (heights[0] - 0.5 * np.square(z).sum(1) - heights[1:])[heights[1:] > -np.inf]
-    return bool(np.sum(deficits > _BENT) > len(deficits) / 3)
+    return bool(np.sum(deficits > BENT) > len(deficits) / 3)
 
 
-def _walk(ridge: Straightened, v: Array, rng: np.random.Generator) -> tuple[Array, Array, float]:
-    """Metropolis steps along the differences of many walkers (ter Braak, 2006).
+def _walk(
+    ridge: Straightened, v: Array, grace: int, rng: np.random.Generator
+) -> tuple[Array, Array] | None:
+    """Metropolis steps along the differences of many walkers (ter Braak, 2006), and the density.
 
-    Gives their paths, the density on them, and the share of short steps that lost the ridge.
+    None if a short step loses the ridge after the first `grace`, since the mass there would be
+    lost too, without a trace in the weights.
     """
-    height, paths, heights, lost = ridge.evaluate(v).log_density, [], [], []
-    for _ in range(_STEPS):
+    height, paths, heights = ridge.evaluate(v).log_density, [], []
+    for step in range(_STEPS):
         reach = rng.choice([0.1, 1, 2], (len(v), 1)) / np.sqrt(v.shape[1])
         tried = v + reach * (rng.permutation(v) - rng.permutation(v))
         crest = ridge.crest(tried)
+        if step >= grace and not crest.reached[reach[:, 0] == reach.min()].all():
+            return None
         there = ridge.evaluate(tried, crest).log_density
         moves = there - height > -rng.exponential(size=len(v))
         v, height = np.where(moves[:, None], tried, v), np.where(moves, there, height)
         paths.append(v)
         heights.append(height)
-        lost.append(~crest.reached[reach[:, 0] == reach.min()])
-    return np.array(paths), np.array(heights), float(np.concatenate(lost).mean())
+    return np.array(paths), np.array(heights)
 
 
 def _has_branches(ridge: Straightened, on: Array, peaks: Array, rng: np.random.Generator) -> bool:
@@ -203,36 +212,44 @@ def _has_branches(ridge: Straightened, on: Array, peaks: Array, rng: np.random.G
     x[::2] = np.where((mirrored > target.lower) & (mirrored < target.upper), mirrored, x)[::2]
     u = np.where(ridge.solved, chart.coordinates(x), on)
     tops = ascend(chart, u, np.repeat(ridge.known.basis[:1], len(u), 0), 40).u
-    widths, above = ridge.distance(tops)
-    away = ridge.distance(chart.coordinates(peaks))[0]
-    return bool(((widths > 6) & (above > -12)).any() or not (away < 6).all())
+    high = chart.evaluate(tops).log_density > chart.evaluate(on).log_density - 12
+    return bool(ridge.is_off(np.vstack([peaks, tops[high]])).any())
 
 
 def weighted_sample(
     ridge: Straightened,
     peaks: Array,
+    draws: Array,
     outskirts: Mixture,
     ess: float,
     insist: bool,
     rng: np.random.Generator,
 ) -> Weighted | None:
-    """A sample of the ridge; or None if it may not hold all the mass, or all the modes `peaks`."""
+    """A sample of the ridge, or None if that may not hold all the mass.
+
+    The modes `peaks` must lie on it. Any `draws` of NUTS bear witness, beside the walkers.
+    """
     shape = ridge.straight(ridge.shape)
     v = shape.colour(rng.standard_normal((_WALKERS, ridge.target.size)))
     found = ridge.evaluate(v).log_density
     v[~(found > found.max() - 10 - v.shape[1])] = shape.mean
-    for _ in range(2):
+    for grace in _STEPS // 2, 0:
         crest = ridge.crest(v)
         if not crest.reached.any():
             return None
         ridge = replace(ridge, known=Crest(*(part[crest.reached] for part in crest)))
-        paths, heights, lost = _walk(ridge, v, rng)
+        if (walked := _walk(ridge, v, grace, rng)) is None:
+            return None
+        paths, heights = walked
         v = paths[-1]
-    # Where the ridge is lost its mass would be too, without a trace in the weights.
-    if lost or _has_branches(ridge, ridge.crest(v[:64]).u, peaks, rng):
+    if _has_branches(ridge, ridge.crest(v[:64]).u, peaks, rng):
         return None
-    witnesses = paths[::4].reshape(-1, v.shape[1]), heights[::4].ravel()
+    seen, heights = paths[::4].reshape(-1, v.shape[1]), heights[::4].ravel()
+    if len(draws):
+        drawn = ridge.coordinates(draws[:: 1 + len(draws) // 8000])
+        seen, heights = np.vstack([seen, drawn]), np.append(heights, ridge.evaluate(drawn).raw)
+    witnesses = seen, heights
     outskirts = [(share, ridge.straight(far)) for share, far in outskirts]
-    bulk = [(1.0, shape.fitted(witnesses[0]))]
+    bulk = [(1.0, shape.fitted(np.vstack(paths)))]
     dearness = 10 * (1 + int(ridge.solved.sum()))
     return importance.weighted_sample(ridge, bulk, outskirts, witnesses, ess, insist, rng, dearness)
