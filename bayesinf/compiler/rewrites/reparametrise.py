@@ -56,8 +56,8 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
         def new(role: str, prior: Distribution) -> Any:
             return Parameter(fresh_name(model, f"{node.name}.{role}"), prior, node.shape)
 
-        def keep(density: Any) -> None:
-            extra.append(Likelihood(fresh_name(model, f"{node.name}.prior"), density))
+        def keep(density: Any, role: str = "prior") -> None:
+            extra.append(Likelihood(fresh_name(model, f"{node.name}.{role}"), density))
 
         lower, upper = prior.support
         if isinstance(prior, Dirichlet):
@@ -83,7 +83,7 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
             value = prior.mean + prior.sigma * pull
             if node.name in guides:
                 value, density = _guided(prior, pull, guides[node.name])
-                keep(density)
+                keep(density, "guide")
             if not is_never_negative(prior.sigma):
                 keep(np.where(prior.sigma > 0, 0.0, -np.inf))
         elif isinstance(lower, Constant) and isinstance(upper, Constant):
