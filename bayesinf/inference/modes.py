@@ -53,13 +53,37 @@ def nearest(modes: list[Mode], u: Array) -> Array:
     return np.argmax([mode.log_mass + mode.shape.log_density(u) for mode in modes], axis=0)
 
 
+def basins(chart: Chart, modes: list[Mode], u: Array) -> Array:
+    """The index of the mode that each of a few points climbs to.
+
+    `nearest` alone would give the far end of a bent mode to another, which no chain has seen.
+    """
+    labels = nearest(modes, u)
+    offsets = np.array([modes[i].shape.whiten(point) for i, point in zip(labels, u, strict=True)])
+    far = np.linalg.norm(offsets, axis=1) > np.sqrt(u.shape[1]) + 1
+    if len(modes) > 1 and far.any() and u.shape[1] <= NEWTON:
+        bases = np.array([modes[i].shape.root for i in labels[far]])
+        labels[far] = nearest(modes, ascend(chart, u[far], bases, 100).u)
+    return labels
+
+
+def visited(chart: Chart, modes: list[Mode], u: Array) -> set[int]:
+    """The modes in whose basins there are some of these draws."""
+    labels = nearest(modes, u)
+    best = [
+        u[labels == i][modes[i].shape.log_density(u[labels == i]).argmax()]
+        for i in np.unique(labels)
+    ]
+    return set(basins(chart, modes, np.array(best)).tolist())
+
+
 def find_modes(target: Target, rng: np.random.Generator) -> tuple[Chart, list[Mode]]:
     """The modes, heaviest first, in a chart that is anchored at the first."""
     chart, modes = _Search(starts.first_chart(target), rng).run()
     bounded = np.isfinite([target.lower, target.upper]).any(0)
     if 1 < target.size <= NEWTON and (target.level & bounded).any():
         z = rng.standard_normal((target.affordable(2e6, 32, 128), target.size))
-        if (bend := _bend(chart, modes[0], z)) > _BENT and not _stays_bent(chart, modes[0], rng):
+        if (bend := _bend(chart, modes[0], z)) > _BENT and not _stays_bent(chart, modes, rng):
             known = chart.evaluate(np.array([mode.shape.mean for mode in modes[:16]])).x
             other = _Search(replace(chart, straight=True), rng).run(known)
             if _bend(other[0], other[1][0], z) < bend / 2:
@@ -67,10 +91,10 @@ def find_modes(target: Target, rng: np.random.Generator) -> tuple[Chart, list[Mo
     return chart, modes
 
 
-def _stays_bent(chart: Chart, mode: Mode, rng: np.random.Generator) -> bool:
+def _stays_bent(chart: Chart, modes: list[Mode], rng: np.random.Generator) -> bool:
     """Whether this is a ridge that linear coordinates would not straighten, but Newton's would."""
     (rng,) = rng.spawn(1)
-    found = ridge.straighten(chart, mode.shape, rng)
+    found = ridge.straighten(chart, [mode.shape for mode in modes], rng)
     return found is not None and ridge.is_bent_in_x(found, rng)
 
 

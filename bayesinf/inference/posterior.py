@@ -11,11 +11,12 @@ import numpy as np
 from bayesinf.inference import importance, ridge
 from bayesinf.inference.bridge import bridge
 from bayesinf.inference.convergence import Diagnostics, Run, converge, lengthened, refitted
+from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.importance import Mixture, Weighted
-from bayesinf.inference.modes import Mode, find_modes, nearest
+from bayesinf.inference.modes import Mode, basins, find_modes, nearest, visited
 from bayesinf.inference.nuts import CHAINS
 from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
-from bayesinf.inference.tails import Tail, march
+from bayesinf.inference.tails import Tail, crests, march
 from bayesinf.inference.target import Chart, Target
 from bayesinf.spec.arrays import Array
 
@@ -26,7 +27,9 @@ ESS, GUIDING_ESS = 1000, 400
 _DRAWS = 4000
 # Modes with less of the mass than this, in ln, get no chains of their own.
 _MINOR = 8.0
-_MOST_RUNS = 6
+_MOST_RUNS, _MOST_ENDS = 6, 32
+# Trajectories of more steps than this are a sign of a bend.
+_EASY_STEPS = 10
 # About half a minute. Past it, a limit keeps the larger error that it states.
 _WORK_FOR_PRECISION = 2e10
 
@@ -185,11 +188,12 @@ def _along_ridge(
     # A stream of its own, so that a look which finds no ridge changes nothing.
     (rng,) = rng.spawn(1)
     least = ridge.STRAIGHT if run else ridge.BENT
-    straightened = ridge.straighten(chart, modes[0].shape, rng, least)
+    peaks = [mode.shape for mode in modes]
+    straightened = ridge.straighten(chart, peaks, rng, least)
     if straightened is None:
         return None
-    peaks, outskirts = np.array([m.shape.mean for m in modes]), _outskirts(list(tails.values()))
-    draws = run.chains.flat if run else peaks[:0]
+    outskirts = _outskirts(list(tails.values()))
+    draws = run.chains.flat if run else np.empty((0, chart.target.size))
     found = ridge.weighted_sample(straightened, peaks, draws, outskirts, ess, precise, rng)
     if found is None or not _suffices(found, ess, precise):
         return None
@@ -227,15 +231,15 @@ def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> R
 def _by_weights(
     chart: Chart, modes: list[Mode], tails: list[Tail], main: Run, ess: float, rng: Any
 ) -> Posterior | None:
-    runs, visited = [main], set(nearest(modes, main.chains.flat).tolist())
+    runs, seen = [main], visited(chart, modes, main.chains.flat)
     for i, mode in enumerate(modes):
         if (
-            i not in visited
+            i not in seen
             and mode.log_mass > modes[0].log_mass - _MINOR
             and len(runs) < min(_MOST_RUNS, chart.target.size**2)
         ):
             runs.append(converge(chart, mode.shape, 0, rng, rounds=1))
-            visited |= set(nearest(modes, runs[-1].chains.flat).tolist())
+            seen |= visited(chart, modes, runs[-1].chains.flat)
     u = np.concatenate([run.chains.flat for run in runs])
     heights = np.concatenate([run.chains.log_density.ravel() for run in runs])
     # Only the draws of modes that matter can object to the proposal.
@@ -243,7 +247,11 @@ def _by_weights(
     witnesses = u[:: len(runs)], heights[:: len(runs)]
     precise = chart.target.size <= PRECISE
     bulk = _bulk(chart, modes, u, labels)
-    found = importance.weighted_sample(chart, bulk, _outskirts(tails), witnesses, ess, precise, rng)
+    outskirts = _outskirts(tails)
+    is_easy = main.converged and main.chains.statistics["n_steps"].mean() < _EASY_STEPS
+    if not is_easy and chart.target.size > 1:
+        outskirts += _far_ends(chart, modes, [shape for _, shape in bulk])
+    found = importance.weighted_sample(chart, bulk, outskirts, witnesses, ess, precise, rng)
     if not _suffices(found, ess * (1 if precise or len(modes) > 1 else 2), precise):
         return None
     if main.converged and _agree(main, found, modes):
@@ -280,6 +288,19 @@ def _outskirts(tails: list[Tail]) -> Mixture:
     ]
 
 
+def _far_ends(chart: Chart, modes: list[Mode], known: list[Gaussian]) -> Mixture:
+    """A component for each stretch of a ridge that lies beyond those `known`, heaviest first."""
+    stretches = [pair for mode in modes[:_MOST_RUNS] for pair in crests(chart, mode)]
+    total = np.logaddexp.reduce([modes[0].log_mass, *(mass for mass, _ in stretches)])
+    ends: Mixture = []
+    for log_mass, shape in sorted(stretches, key=lambda pair: -pair[0]):
+        reach = [np.linalg.norm(other.whiten(shape.mean)) for other in known]
+        if len(ends) < _MOST_ENDS and min(reach) > 3:
+            ends.append((float(np.clip(np.exp((log_mass - total) / 2) / 4, 2e-3, 0.05)), shape))
+            known = [*known, shape]
+    return ends
+
+
 def _agree(run: Run, found: Weighted, modes: list[Mode]) -> bool:
     """Whether the chains have seen all that the weighted sample has."""
     weights, u = found.sample.weights, run.chains.flat
@@ -299,15 +320,15 @@ def _statistics(run: Run) -> dict[str, Array]:
 
 def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any) -> Posterior:
     """The draws themselves. Modes that no chain crosses between are weighed by their evidence."""
-    runs, regions = [main], [set(nearest(modes, main.chains.flat).tolist())]
+    runs, seen = [main], visited(chart, modes, main.chains.flat)
     for i, mode in enumerate(modes):
-        seen = list(set().union(*regions))
         if i not in seen and mode.log_mass > modes[0].log_mass - _MINOR and main.converged:
             run = converge(chart, mode.shape, ESS, rng, rounds=1)
             # Chains that drain into a known region show that its own chains can come here too.
-            if np.isin(nearest(modes, run.chains.flat), seen).mean() < 0.05:
+            some = run.chains.flat[:: max(1, run.diagnostics.draws // 200)]
+            if np.isin(basins(chart, modes, some), list(seen)).mean() < 0.05:
                 runs.append(run if run.converged else converge(chart, run.shape, ESS, rng))
-                regions.append(set(nearest(modes, runs[-1].chains.flat).tolist()) - set(seen))
+                seen |= visited(chart, modes, runs[-1].chains.flat)
     failed = next((run for run in runs if not run.converged), None)
     if len(runs) == 1 or failed is not None:
         run, seed = failed or main, rng.integers(2**63)
@@ -320,12 +341,22 @@ def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any)
             failure="" if run.converged else "mixing",
         )
 
-    def within(region: set[int]) -> Callable[[Array], Array]:
-        return lambda u: np.isin(nearest(modes, u), list(region))
+    def within(i: int) -> Callable[[Array], Array]:
+        return lambda u: np.argmax([_closeness(run, u) for run in runs], axis=0) == i
 
-    pairs = zip(runs, regions, strict=True)
-    masses = [bridge(chart, run.chains, run.shape, rng, within(own)) for run, own in pairs]
+    masses = [bridge(chart, run.chains, run.shape, rng, within(i)) for i, run in enumerate(runs)]
     return _weighed(runs, masses, ess, rng)
+
+
+def _closeness(run: Run, u: Array) -> Array:
+    """The log density at each point of the run's shape, moved to the nearest of some draws."""
+    drawn = run.shape.whiten(run.chains.flat[:: max(1, run.diagnostics.draws // 256)])
+    halves = 0.5 * np.square(drawn).sum(1)
+    parts = [
+        (z @ drawn.T - halves).max(1) - 0.5 * np.square(z).sum(1)
+        for z in np.array_split(run.shape.whiten(u), 1 + len(u) // 8192)
+    ]
+    return np.concatenate(parts) - run.shape.log_volume
 
 
 def _weighed(runs: list[Run], masses: list[Integral | None], ess: float, rng: Any) -> Posterior:

@@ -26,8 +26,8 @@ from bayesinf.spec.arrays import Array
 # one that has been straightened enough.
 BENT, STRAIGHT = 20.0, 2.0
 _WALKERS, _STEPS = 256, 50
-_ITERATIONS = 60
-_MOST_COORDINATES = 12
+_ITERATIONS, _LONGEST = 60, 4.0
+_MOST_COORDINATES, _MOST_PEAKS = 12, 8
 
 
 class Crest(NamedTuple):
@@ -117,8 +117,9 @@ def _newton(chart: Chart, u: Array, basis: Array) -> Crest:
         values, axes = np.linalg.eigh((curvature + curvature.swapaxes(1, 2)) / 2)
         # The symmetric root varies smoothly along the ridge, as quasi-random points need.
         root = (axes * np.abs(values).clip(1e-4, 1e8)[:, None] ** -0.5) @ axes.swapaxes(1, 2)
-        basis[active], slopes = old @ root, slopes @ root
-        step = (slopes @ basis[active].swapaxes(1, 2))[:, 0]
+        basis[active] = _limited(chart, old @ root)
+        slopes = gradient[active, None] @ basis[active]
+        step = _limited(chart, basis[active] @ slopes.swapaxes(1, 2))[..., 0]
         done = (np.linalg.norm(slopes[:, 0], axis=1) < 0.1) & (values.min(1) > 0.25)
         done &= np.isfinite(height[active])
         reached[active[done]] = True
@@ -137,6 +138,12 @@ def _newton(chart: Chart, u: Array, basis: Array) -> Crest:
     return Crest(u, basis, reached)
 
 
+def _limited(chart: Chart, columns: Array) -> Array:
+    """A logit has almost no curvature far out, from where Newton's step would be endless."""
+    longest = np.abs(columns[:, ~chart.is_linear]).max((1, 2), keepdims=True, initial=0)
+    return columns * np.fmin(1, _LONGEST / longest)
+
+
 def _bend(density: Chart | Straightened, shape: Gaussian, z: Array) -> float:
     """How far the density falls below a Gaussian in ln, at the worst third of some points."""
     heights = density.evaluate(shape.colour(np.vstack([0 * z[0], z]))).log_density
@@ -145,23 +152,28 @@ def _bend(density: Chart | Straightened, shape: Gaussian, z: Array) -> float:
 
 
 def straighten(
-    chart: Chart, peak: Gaussian, rng: np.random.Generator, least: float = BENT
+    chart: Chart, peaks: list[Gaussian], rng: np.random.Generator, least: float = BENT
 ) -> Straightened | None:
-    """Solve for one coordinate after another until a ridge is straight, if it bends by `least`."""
+    """Solve for one coordinate after another until a ridge is straight, if it bends by `least`.
+
+    All the `peaks`, heaviest first, must lie on it.
+    """
     size = chart.target.size
     # Newton's method would stop at a bound that is a wall.
     if chart.straight or not 1 < size <= _MOST_COORDINATES:
         return None
     # The axes of a mode have been cut short to stay on the ridge, so the Hessian is taken anew.
-    (u,), _, (root,), _ = ascend(chart, peak.mean[None], peak.root[None], 20)
+    (u,), _, (root,), _ = ascend(chart, peaks[0].mean[None], peaks[0].root[None], 20)
     shape, z = Gaussian(u, root), rng.standard_normal((64, size))
     if not _bend(chart, shape, z) > least:
         return None
-    solved = np.zeros(size, bool)
+    solved, tops = np.zeros(size, bool), np.array([peak.mean for peak in peaks])
     for _ in range(size - 1):
         options = [
             Straightened.of(chart, shape, solved | row) for row in np.eye(size, dtype=bool)[~solved]
         ]
+        if not (options := [option for option in options if not option.is_off(tops).any()]):
+            break
         bends = [_bend(option, option.straight(shape), z) for option in options]
         best = options[int(np.argmin(bends))]
         if min(bends) < STRAIGHT:
@@ -182,7 +194,7 @@ def is_bent_in_x(ridge: Straightened, rng: np.random.Generator) -> bool:
 
 
 def _walk(
-    ridge: Straightened, v: Array, grace: int, rng: np.random.Generator
+    ridge: Straightened, v: Array, home: Array, grace: int, rng: np.random.Generator
 ) -> tuple[Array, Array] | None:
     """Metropolis steps along the differences of many walkers (ter Braak, 2006), and the density.
 
@@ -192,7 +204,9 @@ def _walk(
     height, paths, heights = ridge.evaluate(v).log_density, [], []
     for step in range(_STEPS):
         reach = rng.choice([0.1, 1, 2], (len(v), 1)) / np.sqrt(v.shape[1])
-        tried = v + reach * (rng.permutation(v) - rng.permutation(v))
+        # Each walker's two partners set out from its own peak.
+        a, b = (v[np.argsort(home + rng.random(len(v)))] for _ in range(2))
+        tried = v + reach * (a - b)
         crest = ridge.crest(tried)
         if step >= grace and not crest.reached[reach[:, 0] == reach.min()].all():
             return None
@@ -204,7 +218,7 @@ def _walk(
     return np.array(paths), np.array(heights)
 
 
-def _has_branches(ridge: Straightened, on: Array, peaks: Array, rng: np.random.Generator) -> bool:
+def _has_branches(ridge: Straightened, on: Array, rng: np.random.Generator) -> bool:
     """Whether the solved coordinates have another maximum, as they do on a ring."""
     chart, target = ridge.chart, ridge.target
     x = starts.from_priors(target, rng.random(on.shape))
@@ -213,12 +227,12 @@ def _has_branches(ridge: Straightened, on: Array, peaks: Array, rng: np.random.G
     u = np.where(ridge.solved, chart.coordinates(x), on)
     tops = ascend(chart, u, np.repeat(ridge.known.basis[:1], len(u), 0), 40).u
     high = chart.evaluate(tops).log_density > chart.evaluate(on).log_density - 12
-    return bool(ridge.is_off(np.vstack([peaks, tops[high]])).any())
+    return bool(high.any() and ridge.is_off(tops[high]).any())
 
 
 def weighted_sample(
     ridge: Straightened,
-    peaks: Array,
+    peaks: list[Gaussian],
     draws: Array,
     outskirts: Mixture,
     ess: float,
@@ -227,29 +241,36 @@ def weighted_sample(
 ) -> Weighted | None:
     """A sample of the ridge, or None if that may not hold all the mass.
 
-    The modes `peaks` must lie on it. Any `draws` of NUTS bear witness, beside the walkers.
+    Walkers set out from the heaviest `peaks`. They bear witness, as do all the peaks and any
+    `draws` of NUTS.
     """
-    shape = ridge.straight(ridge.shape)
-    v = shape.colour(rng.standard_normal((_WALKERS, ridge.target.size)))
-    found = ridge.evaluate(v).log_density
-    v[~(found > found.max() - 10 - v.shape[1])] = shape.mean
+    shapes = [ridge.straight(shape) for shape in (ridge.shape, *peaks[1:_MOST_PEAKS])]
+    home = np.arange(_WALKERS) * len(shapes) // _WALKERS
+    centres = np.array([shape.mean for shape in shapes])[home]
+    v = np.array([shapes[i].colour(rng.standard_normal(ridge.target.size)) for i in home])
+    floor = ridge.evaluate(centres).log_density - 10 - v.shape[1]
+    v = np.where((ridge.evaluate(v).log_density > floor)[:, None], v, centres)
     for grace in _STEPS // 2, 0:
         crest = ridge.crest(v)
         if not crest.reached.any():
             return None
         ridge = replace(ridge, known=Crest(*(part[crest.reached] for part in crest)))
-        if (walked := _walk(ridge, v, grace, rng)) is None:
+        if (walked := _walk(ridge, v, home, grace, rng)) is None:
             return None
         paths, heights = walked
         v = paths[-1]
-    if _has_branches(ridge, ridge.crest(v[:64]).u, peaks, rng):
+    if _has_branches(ridge, ridge.crest(v[:64]).u, rng):
         return None
-    seen, heights = paths[::4].reshape(-1, v.shape[1]), heights[::4].ravel()
-    if len(draws):
-        drawn = ridge.coordinates(draws[:: 1 + len(draws) // 8000])
-        seen, heights = np.vstack([seen, drawn]), np.append(heights, ridge.evaluate(drawn).raw)
-    witnesses = seen, heights
+    others = np.vstack([[peak.mean for peak in peaks], draws[:: 1 + len(draws) // 8000]])
+    others = ridge.coordinates(others)
+    witnesses = (
+        np.vstack([*paths[::4], others]),
+        np.append(heights[::4], ridge.evaluate(others).raw),
+    )
     outskirts = [(share, ridge.straight(far)) for share, far in outskirts]
-    bulk = [(1.0, shape.fitted(np.vstack(paths)))]
+    bulk = [
+        (1 / len(shapes), shape.fitted(np.vstack(paths[:, home == i])))
+        for i, shape in enumerate(shapes)
+    ]
     dearness = 10 * (1 + int(ridge.solved.sum()))
     return importance.weighted_sample(ridge, bulk, outskirts, witnesses, ess, insist, rng, dearness)

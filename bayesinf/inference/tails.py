@@ -24,6 +24,8 @@ _DEAD = 100.0
 # A ridge longer than this many times its width is lost in rounding.
 _LONGEST = 1e13
 _UNBOUNDED = 1e60
+# A crest is followed in ever longer stretches, until one is this far below the mode, in ln.
+_STRETCHES, _GROWTH, _FAINT = 30, 1.2, 10.0
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,29 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
     end[position] += sign * distances[-1]
     x = chart.evaluate(np.array([*path[1:], end])).x
     return Tail(position, upper, x[:-1], np.array(masses), shapes, x[-1, position])
+
+
+def crests(chart: Chart, mode: Mode) -> list[tuple[float, Gaussian]]:
+    """Stretches of the ridge along each coordinate, and the ln of their mass, while they have any.
+
+    Chains seldom reach the end of a ridge that bends and narrows, however much mass it holds.
+    """
+    shape, size = mode.shape, len(mode.shape.mean)
+    positions, signs = np.tile(np.arange(size), 2), np.repeat([1, -1], size)
+    ridges, bases = map(np.array, zip(*(_split(shape, i) for i in positions), strict=True))
+    onward = 0.5 * (signs * shape.sigma[positions])[:, None] * ridges
+    u, found = np.tile(shape.mean, (2 * size, 1)), []
+    for _ in range(_STRETCHES):
+        summit = ascend(chart, u + onward, bases, 10)
+        onward, u, bases = _GROWTH * (summit.u - u), summit.u, summit.basis
+        roots = np.concatenate([0.5 * onward[..., None], bases], axis=2)
+        masses = summit.log_density + np.linalg.slogdet(roots)[1] + size * LOG_ROOT_2PI
+        alive = np.isfinite(masses) & (masses > mode.log_mass - _FAINT)
+        found += [(masses[i], Gaussian(u[i], roots[i])) for i in np.flatnonzero(alive)]
+        if not alive.any():
+            break
+        u, onward, bases = u[alive], onward[alive], bases[alive]
+    return found
 
 
 def _split(shape: Gaussian, position: int) -> tuple[Array, Array]:

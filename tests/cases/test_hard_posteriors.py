@@ -6,6 +6,8 @@ from oracles import Grid, assert_close
 from scipy import special, stats
 
 import bayesinf as bi
+from bayesinf.inference import modes, ridge
+from bayesinf.inference.posterior import quietly
 
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
@@ -92,3 +94,82 @@ def test_likelihood_a_million_times_narrower_than_its_prior():
     m = 411 + np.linspace(-0.01, 0.01, 4001)
     heights = stats.norm.logpdf(411, m, 1e-3) + stats.norm.logpdf(437, m, np.hypot(1e3, 1e-3))
     assert_matches(fit, "mass", Grid.of_log(m, heights - np.log(1e3)))
+
+
+def test_tail_of_the_spread_of_a_few_precise_values():
+    y, errors = np.array([9.8, 12.3, -4.0, -2.9]), np.array([0.29, 0.25, 0.15, 0.34])
+    tau = bi.Parameter("tau", bi.LogUniform(0.07, 32))
+    each = bi.Parameter("each", bi.Normal(2.4, tau), 4)
+    fit = bi.fit(bi.Model(bi.Measurements("y", y, errors=errors, expected=each)), seed=1)
+    t = np.linspace(0.07, 32, 4001)
+    heights = stats.norm.logpdf(y, 2.4, np.hypot(t[:, None], errors)).sum(1)
+    assert_matches(fit, "tau", Grid.of_log(t, heights - np.log(t * np.log(32 / 0.07))))
+
+
+def test_bennett5():
+    """NIST's function and certified values, with simulated data. It is linear in the scale."""
+    x, sigma = np.linspace(7.447, 12.27, 154), 1.863e-3
+    y = np.random.default_rng(1).normal(-2523.5 * (46.737 + x) ** (-1 / 0.93218), sigma)
+    scale, shift, root = (
+        bi.Parameter(name, bi.Uniform(*ends))
+        for name, ends in {"scale": (-25e3, -150), "shift": (4.5, 500), "root": (0.08, 9)}.items()
+    )
+    curve = bi.Curve("y", x, y, lambda x: scale * (shift + x) ** (-1 / root), y_errors=sigma)
+    fit = bi.fit(bi.Model(curve), seed=1)
+    shifts, heights = np.linspace(39, 55, 321), []
+    for b in shifts:
+        roots = -1 / np.polyfit(np.log(b + x), np.log(-y), 1)[0] + np.linspace(-2e-3, 2e-3, 81)
+        shapes = (b + x) ** (-1 / roots[:, None])
+        norms = np.square(shapes).sum(1)
+        best = stats.norm.logpdf(y, (shapes @ y / norms)[:, None] * shapes, sigma).sum(1)
+        heights.append(special.logsumexp(best + 0.5 * np.log(2 * np.pi * sigma**2 / norms)))
+    cell = 5e-5 / (24_850 * 495.5 * 8.92)
+    assert_matches(fit, "shift", Grid.of_log(shifts, np.array(heights) + np.log(cell)))
+
+
+def two_branches(error):
+    sigma, coupling = bi.Parameter("sigma", bi.Uniform(0, 50)), bi.Parameter("g", bi.Normal(0.2, 1))
+    rate = bi.Measurements("rate", 3.0, errors=error, expected=sigma * coupling**2)
+    g = np.linspace(-8, 8, 32_000)
+    likelihood = stats.norm.logcdf(50 * g**2, 3, error) - np.log(50 * g**2)
+    return bi.Model(rate), Grid.of_log(g, likelihood + stats.norm.logpdf(g, 0.2))
+
+
+@pytest.mark.parametrize("error", [0.1, 0.01])
+def test_both_branches_of_a_ridge_count(error):
+    model, grid = two_branches(error)
+    assert_matches(bi.fit(model, seed=1), "g", grid)
+
+
+def test_a_mixture_reaches_the_far_end_of_a_ridge(monkeypatch):
+    monkeypatch.setattr(ridge, "straighten", lambda *_: None)
+    model, grid = two_branches(0.1)
+    assert_matches(bi.fit(model, seed=1), "g", grid)
+
+
+def test_the_far_end_of_one_branch_is_no_visit_to_the_other():
+    posterior = bi.fit(two_branches(0.1)[0], seed=1).posterior
+    chart, sigma = posterior.chart, 50 * special.expit(np.linspace(-6, 10, 200))
+    branches = [chart.coordinates(np.c_[sigma, sign * np.sqrt(3 / sigma)]) for sign in (-1, 1)]
+    with quietly():
+        assert any(len(set(modes.nearest(posterior.modes, u))) == 2 for u in branches)
+        assert all(len(modes.visited(chart, posterior.modes, u)) == 1 for u in branches)
+
+
+def test_a_ring_is_not_taken_for_its_upper_half():
+    x, y = bi.Parameter("x", bi.Normal(0, 1)), bi.Parameter("y", bi.Normal(0.5, 1))
+    fit = bi.fit(bi.Model(bi.Measurements("r2", 1.0, errors=0.05, expected=x**2 + y**2)), seed=1)
+    r, angle = np.linspace(0.7, 1.3, 601), (np.arange(1000)[:, None] + 0.5) * np.pi / 500
+    prior = stats.norm.pdf(r * np.cos(angle)) * stats.norm.pdf(r * np.sin(angle), 0.5)
+    masses = (r * prior * stats.norm.pdf(r**2, 1, 0.05)).sum(1)
+    assert_close(fit["y"].probability(above=0), masses[:500].sum() / masses.sum())
+
+
+def test_jumps_of_a_histogram_prior_do_not_shrink_the_steps():
+    edges, contents = np.arange(6.0), np.array([1.0, 8, 3, 4, 1])
+    mean = bi.Parameter("mean", bi.Histogram(edges, contents))
+    fit = bi.fit(bi.Model(bi.Measurements("y", 1.2, errors=1.0, expected=mean)), seed=1)
+    masses = contents / contents.sum() * np.diff(stats.norm.cdf(edges, 1.2))
+    assert_close(fit.evidence().log, np.log(masses.sum()))
+    assert_close(fit["mean"].probability(below=2), masses[:2].sum() / masses.sum())
+    assert fit.posterior.statistics["n_steps"].mean() < 20
