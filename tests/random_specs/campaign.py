@@ -1,5 +1,6 @@
 """Checks many random specs: `python tests/random_specs/campaign.py COUNT [FIRST_SEED]`."""
 
+import signal
 import sys
 import time
 import warnings
@@ -12,11 +13,20 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from random_specs.checks import MOST_PULL, check
 
+#: A spec that takes more CPU seconds than this counts as a failure.
+PATIENCE = 60
+
+
+def _give_up(*_):
+    raise Exception(f"no answer within {PATIENCE} s of CPU")
+
 
 def main(count, first=0):
+    signal.signal(signal.SIGPROF, _give_up)
     outcomes, seconds, failed = {}, {}, []
     for seed in range(first, first + count):
-        start = time.perf_counter()
+        start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
         try:
             with warnings.catch_warnings(action="error"):
                 outcomes[seed] = check(seed)
@@ -25,7 +35,7 @@ def main(count, first=0):
         else:
             found = outcomes[seed].comparisons
             faults = [f"{c.pull:.3g} errors off: {c}" for c in found if not c.pull <= MOST_PULL]
-        seconds[seed] = time.perf_counter() - start
+        seconds[seed] = time.process_time() - start
         failed += [seed] * bool(faults)
         print(f"seed {seed}, {seconds[seed]:.1f} s", *faults, sep="\n    ", flush=True)
     print(f"{count} specs, {count - len(outcomes)} raised, {len(failed)} failed: {failed}")

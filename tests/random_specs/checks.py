@@ -47,14 +47,14 @@ def check(seed):
             exact = integrate(problem, effort)
         if not all(law.proper for law in problem.laws.values()):
             del exact["", "ln Z"]
-        found = [_compare(problem, fit, *key, *pair) for key, pair in exact.items()]
+        found = [compare(problem, fit, *key, *pair) for key, pair in exact.items()]
         # A doubtful answer is judged by a finer grid, whichever way that goes.
         if all(abs(c.found - c.exact) < 3.5 * c.error + 1e-4 * (c.what == "ln Z") for c in found):
             break
     return Outcome(found, {})
 
 
-def _compare(problem, fit, name, what, exact, exact_error):
+def compare(problem, fit, name, what, exact, exact_error):
     *index, kind = what.split(" ", what.endswith("probability"))
     unit = 1.0 if index else problem.units.get(name, 1.0)
     found = {
