@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.inference import importance
+from bayesinf.inference import importance, ridge
 from bayesinf.inference.bridge import bridge
-from bayesinf.inference.convergence import Diagnostics, Run, converge, refitted
+from bayesinf.inference.convergence import Diagnostics, Run, converge, lengthened, refitted
+from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.importance import Mixture, Weighted
-from bayesinf.inference.modes import Mode, find_modes, nearest
+from bayesinf.inference.modes import Mode, basins, find_modes, nearest, visited
 from bayesinf.inference.nuts import CHAINS
 from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
-from bayesinf.inference.tails import Tail, march
+from bayesinf.inference.tails import Tail, crests, march
 from bayesinf.inference.target import Chart, Target
 from bayesinf.spec.arrays import Array
 
@@ -26,7 +27,9 @@ ESS, GUIDING_ESS = 1000, 400
 _DRAWS = 4000
 # Modes with less of the mass than this, in ln, get no chains of their own.
 _MINOR = 8.0
-_MOST_RUNS = 6
+_MOST_RUNS, _MOST_ENDS = 6, 32
+# Trajectories of more steps than this are a sign of a bend.
+_EASY_STEPS = 10
 # About half a minute. Past it, a limit keeps the larger error that it states.
 _WORK_FOR_PRECISION = 2e10
 
@@ -145,13 +148,20 @@ def explore(surveyed: Survey, ess: float, rng: np.random.Generator, quick: bool)
     if quick and (found := _without_chains(surveyed, rng)) is not None:
         return found
     precise, few = target.size <= PRECISE and not quick, target.size <= WEIGHTED
+    if (found := _along_ridge(surveyed, None, max(ess, ESS), precise, rng)) is not None:
+        return found
     wanted = max(ess, GUIDING_ESS if precise or quick else ESS)
     rounds = 12 if not few else 1 if len(modes) > 1 else 3
     main = converge(chart, modes[0].shape, wanted, rng, rounds + 2 * bool(ess))
     posterior = None
     if few:
-        posterior = _by_weights(chart, modes, list(tails.values()), main, max(ess, ESS), rng)
-        if posterior is None:
+        ways = [
+            lambda: _by_weights(chart, modes, list(tails.values()), main, max(ess, ESS), rng),
+            lambda: _along_ridge(surveyed, main, max(ess, ESS), precise, rng),
+        ]
+        # Chains that are held up by a bend cannot tell if a mixture misses its far end.
+        first, second = ways if main.converged else ways[::-1]
+        if (posterior := first() or second()) is None:
             main = _continued(chart, main, max(ess, ESS), precise, rng)
     if posterior is None:
         posterior = _by_chains(chart, modes, main, wanted, rng)
@@ -170,6 +180,31 @@ def _without_chains(surveyed: Survey, rng: np.random.Generator) -> Posterior | N
     return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
 
 
+def _along_ridge(
+    surveyed: Survey, run: Run | None, ess: float, precise: bool, rng: Any
+) -> Posterior | None:
+    """A weighted sample of a bent ridge: of one too thin for NUTS, or after a `run`, of any."""
+    chart, modes, tails = surveyed
+    # A stream of its own, so that a look which finds no ridge changes nothing.
+    (rng,) = rng.spawn(1)
+    least = ridge.STRAIGHT if run else ridge.BENT
+    peaks = [mode.shape for mode in modes]
+    straightened = ridge.straighten(chart, peaks, rng, least)
+    if straightened is None:
+        return None
+    outskirts = _outskirts(list(tails.values()))
+    draws = run.chains.flat if run else np.empty((0, chart.target.size))
+    found = ridge.weighted_sample(straightened, peaks, draws, outskirts, ess, precise, rng)
+    if found is None or not _suffices(found, ess, precise):
+        return None
+    posterior = _of_weights(found, _draw_count(ess), run.diagnostics if run else None, rng)
+    return replace(posterior, chart=chart, modes=modes, tails=tails, beyond=found.beyond[:64])
+
+
+def _draw_count(ess: float) -> int:
+    return CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
+
+
 def _of_weights(
     found: Weighted, count: int, diagnostics: Diagnostics | None, rng: Any
 ) -> Posterior:
@@ -186,28 +221,25 @@ def _continued(chart: Chart, run: Run, ess: float, precise: bool, rng: Any) -> R
     if precise and run.converged:
         sample = Sample.of_chains(run.chains.x)
         error = max(Ranked(sample, column).limit_error() for column in sample.x.T)
-        needed = run.diagnostics.ess * (error / importance.LIMIT_ERROR) ** 2
-        steps = run.chains.statistics["n_steps"].sum() / run.diagnostics.ess
-        if (
-            needed := min(needed, _WORK_FOR_PRECISION / steps / chart.target.work)
-        ) > 1.5 * run.diagnostics.ess:
-            longer = converge(chart, run.shape, needed, rng)
-            return longer if longer.converged else run
+        work = run.chains.statistics["n_steps"].sum() * chart.target.work
+        factor = min(1.15 * (error / importance.LIMIT_ERROR) ** 2, _WORK_FOR_PRECISION / work)
+        if factor > 1.5:
+            return lengthened(chart, run, factor, rng)
     return run
 
 
 def _by_weights(
     chart: Chart, modes: list[Mode], tails: list[Tail], main: Run, ess: float, rng: Any
 ) -> Posterior | None:
-    runs, visited = [main], set(nearest(modes, main.chains.flat).tolist())
+    runs, seen = [main], visited(chart, modes, main.chains.flat)
     for i, mode in enumerate(modes):
         if (
-            i not in visited
+            i not in seen
             and mode.log_mass > modes[0].log_mass - _MINOR
             and len(runs) < min(_MOST_RUNS, chart.target.size**2)
         ):
             runs.append(converge(chart, mode.shape, 0, rng, rounds=1))
-            visited |= set(nearest(modes, runs[-1].chains.flat).tolist())
+            seen |= visited(chart, modes, runs[-1].chains.flat)
     u = np.concatenate([run.chains.flat for run in runs])
     heights = np.concatenate([run.chains.log_density.ravel() for run in runs])
     # Only the draws of modes that matter can object to the proposal.
@@ -215,22 +247,25 @@ def _by_weights(
     witnesses = u[:: len(runs)], heights[:: len(runs)]
     precise = chart.target.size <= PRECISE
     bulk = _bulk(chart, modes, u, labels)
-    found = importance.weighted_sample(chart, bulk, _outskirts(tails), witnesses, ess, precise, rng)
-    enough = found.efficiency * len(found.u) >= ess * (1 if precise or len(modes) > 1 else 2)
-    if not (found.sound and enough and (found.precise or not precise or _nearly_precise(found))):
+    outskirts = _outskirts(tails)
+    is_easy = main.converged and main.chains.statistics["n_steps"].mean() < _EASY_STEPS
+    if not is_easy and chart.target.size > 1:
+        outskirts += _far_ends(chart, modes, [shape for _, shape in bulk])
+    found = importance.weighted_sample(chart, bulk, outskirts, witnesses, ess, precise, rng)
+    if not _suffices(found, ess * (1 if precise or len(modes) > 1 else 2), precise):
         return None
     if main.converged and _agree(main, found, modes):
         draws, statistics = main.chains.x, _statistics(main)
         return Posterior(
             found.sample, draws, statistics, main.diagnostics, lambda: found.evidence, True
         )
-    count = CHAINS * int(np.ceil(max(_DRAWS, 1.25 * ess) / CHAINS))
-    return _of_weights(found, count, main.diagnostics, rng)
+    return _of_weights(found, _draw_count(ess), main.diagnostics, rng)
 
 
-def _nearly_precise(found: Weighted) -> bool:
-    """A limit in a flat stretch between modes stays uncertain however well the rest is known."""
-    return found.evidence.error < 2 * importance.EVIDENCE_ERROR
+def _suffices(found: Weighted, ess: float, precise: bool) -> bool:
+    # A limit in a flat stretch between modes stays uncertain however well the rest is known.
+    nearly = not precise or found.evidence.error < 2 * importance.EVIDENCE_ERROR
+    return found.sound and nearly and found.efficiency * len(found.u) >= ess
 
 
 def _bulk(chart: Chart, modes: list[Mode], u: Array, labels: Array) -> Mixture:
@@ -253,6 +288,19 @@ def _outskirts(tails: list[Tail]) -> Mixture:
     ]
 
 
+def _far_ends(chart: Chart, modes: list[Mode], known: list[Gaussian]) -> Mixture:
+    """A component for each stretch of a ridge that lies beyond those `known`, heaviest first."""
+    stretches = [pair for mode in modes[:_MOST_RUNS] for pair in crests(chart, mode)]
+    total = np.logaddexp.reduce([modes[0].log_mass, *(mass for mass, _ in stretches)])
+    ends: Mixture = []
+    for log_mass, shape in sorted(stretches, key=lambda pair: -pair[0]):
+        reach = [np.linalg.norm(other.whiten(shape.mean)) for other in known]
+        if len(ends) < _MOST_ENDS and min(reach) > 3:
+            ends.append((float(np.clip(np.exp((log_mass - total) / 2) / 4, 2e-3, 0.05)), shape))
+            known = [*known, shape]
+    return ends
+
+
 def _agree(run: Run, found: Weighted, modes: list[Mode]) -> bool:
     """Whether the chains have seen all that the weighted sample has."""
     weights, u = found.sample.weights, run.chains.flat
@@ -272,15 +320,15 @@ def _statistics(run: Run) -> dict[str, Array]:
 
 def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any) -> Posterior:
     """The draws themselves. Modes that no chain crosses between are weighed by their evidence."""
-    runs, regions = [main], [set(nearest(modes, main.chains.flat).tolist())]
+    runs, seen = [main], visited(chart, modes, main.chains.flat)
     for i, mode in enumerate(modes):
-        seen = list(set().union(*regions))
         if i not in seen and mode.log_mass > modes[0].log_mass - _MINOR and main.converged:
             run = converge(chart, mode.shape, ESS, rng, rounds=1)
             # Chains that drain into a known region show that its own chains can come here too.
-            if np.isin(nearest(modes, run.chains.flat), seen).mean() < 0.05:
+            some = run.chains.flat[:: max(1, run.diagnostics.draws // 200)]
+            if np.isin(basins(chart, modes, some), list(seen)).mean() < 0.05:
                 runs.append(run if run.converged else converge(chart, run.shape, ESS, rng))
-                regions.append(set(nearest(modes, runs[-1].chains.flat).tolist()) - set(seen))
+                seen |= visited(chart, modes, runs[-1].chains.flat)
     failed = next((run for run in runs if not run.converged), None)
     if len(runs) == 1 or failed is not None:
         run, seed = failed or main, rng.integers(2**63)
@@ -293,12 +341,22 @@ def _by_chains(chart: Chart, modes: list[Mode], main: Run, ess: float, rng: Any)
             failure="" if run.converged else "mixing",
         )
 
-    def within(region: set[int]) -> Callable[[Array], Array]:
-        return lambda u: np.isin(nearest(modes, u), list(region))
+    def within(i: int) -> Callable[[Array], Array]:
+        return lambda u: np.argmax([_closeness(run, u) for run in runs], axis=0) == i
 
-    pairs = zip(runs, regions, strict=True)
-    masses = [bridge(chart, run.chains, run.shape, rng, within(own)) for run, own in pairs]
+    masses = [bridge(chart, run.chains, run.shape, rng, within(i)) for i, run in enumerate(runs)]
     return _weighed(runs, masses, ess, rng)
+
+
+def _closeness(run: Run, u: Array) -> Array:
+    """The log density at each point of the run's shape, moved to the nearest of some draws."""
+    drawn = run.shape.whiten(run.chains.flat[:: max(1, run.diagnostics.draws // 256)])
+    halves = 0.5 * np.square(drawn).sum(1)
+    parts = [
+        (z @ drawn.T - halves).max(1) - 0.5 * np.square(z).sum(1)
+        for z in np.array_split(run.shape.whiten(u), 1 + len(u) // 8192)
+    ]
+    return np.concatenate(parts) - run.shape.log_volume
 
 
 def _weighed(runs: list[Run], masses: list[Integral | None], ess: float, rng: Any) -> Posterior:

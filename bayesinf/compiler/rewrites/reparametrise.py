@@ -1,14 +1,17 @@
-"""Changes of variable: for correlated parameters, simplexes, hierarchies and moving bounds."""
+"""Changes of variable: for correlations, simplexes, histograms, hierarchies and moving bounds."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesinf.compiler.rewrites.base import Rewritten, derived, fresh_name
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import is_plain_normal
 from bayesinf.spec.distributions.base import Distribution, is_open
 from bayesinf.spec.distributions.continuous import Beta, Gamma
 from bayesinf.spec.distributions.flat import Flat, Uniform
+from bayesinf.spec.distributions.tabulated import Histogram
 from bayesinf.spec.distributions.vectors import Dirichlet
 from bayesinf.spec.expression import Constant, Expression
 from bayesinf.spec.graph import is_never_negative, replacing
@@ -18,6 +21,9 @@ from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import UNIT_NORMAL
 from bayesinf.spec.tracing import UFUNCS, gammaln
+
+#: For each element of a parameter, roughly what the data say of it: a value, and 1 / its error.
+type Guide = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 def decorrelate(model: Model) -> Rewritten:
@@ -32,11 +38,11 @@ def decorrelate(model: Model) -> Rewritten:
     return model.transformed(replacing(formulas), {}), [derived(formulas)]
 
 
-def free_bounds(model: Model, centred: bool) -> Rewritten:
+def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rewritten:
     """Replace each parameter that lives on a simplex, or between moving bounds, by a plain one.
 
     Unless `centred`, a normal whose sigma is fitted becomes mean + sigma * pull, which takes the
-    funnel out of a hierarchical model with weak data.
+    funnel out of a hierarchical model with weak data. Strong data need a guide.
     """
     formulas: dict[str, Expression] = {}
     extra: list[Likelihood] = []
@@ -50,8 +56,8 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
         def new(role: str, prior: Distribution) -> Any:
             return Parameter(fresh_name(model, f"{node.name}.{role}"), prior, node.shape)
 
-        def keep(density: Any) -> None:
-            extra.append(Likelihood(fresh_name(model, f"{node.name}.prior"), density))
+        def keep(density: Any, role: str = "prior") -> None:
+            extra.append(Likelihood(fresh_name(model, f"{node.name}.{role}"), density))
 
         lower, upper = prior.support
         if isinstance(prior, Dirichlet):
@@ -70,8 +76,14 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
                 density = prior.shape * (t + np.log(prior.rate)) - prior.rate * value
                 density -= gammaln(prior.shape)
             keep(density - prior.log_normaliser())
+        elif (steps := _steps(prior)) is not None:
+            value = np.interp(new("level", Uniform(0, 1)), *steps)
         elif node.name in funnels:
-            value = prior.mean + prior.sigma * new("pull", UNIT_NORMAL)
+            pull = new("pull", UNIT_NORMAL)
+            value = prior.mean + prior.sigma * pull
+            if node.name in guides:
+                value, density = _guided(prior, pull, guides[node.name])
+                keep(density, "guide")
             if not is_never_negative(prior.sigma):
                 keep(np.where(prior.sigma > 0, 0.0, -np.inf))
         elif isinstance(lower, Constant) and isinstance(upper, Constant):
@@ -87,11 +99,26 @@ def free_bounds(model: Model, centred: bool) -> Rewritten:
         return value
 
     priors = [parameter.prior for parameter in model.parameters.values()]
-    if all(p.is_numeric and not p.event_ndim and not _is_piled_up(p) for p in priors):
+    if not any(not p.is_numeric or p.event_ndim or _is_piled_up(p) or _steps(p) for p in priors):
         return model, []
     model = model.transformed(rule)
     model = model.with_observations([*model.observations.values(), *extra])
     return model, [derived(formulas)] if formulas else []
+
+
+def _guided(prior: Any, pull: Any, guide: Guide) -> tuple[Expression, Expression]:
+    """A normal parameter as a pull about the posterior that it would have if the guide were data.
+
+    That leaves no funnel for weak data or for strong, and is exact whatever the guide. Also gives
+    the log density that the pull has beyond its unit normal.
+    """
+    measured, sharpness = (np.reshape(part, pull.shape) for part in guide)
+    ratio = prior.sigma * sharpness
+    shrink = 1 / (1 + ratio**2)
+    own = np.sqrt(shrink) * pull
+    value = shrink * (prior.mean + ratio**2 * measured) + prior.sigma * own
+    in_prior = shrink * ratio * sharpness * (measured - prior.mean) + own
+    return value, 0.5 * (pull**2 - in_prior**2 + np.log(shrink))
 
 
 def hierarchical(model: Model) -> list[str]:
@@ -104,6 +131,18 @@ def hierarchical(model: Model) -> list[str]:
         and not isinstance(p.prior.arguments["sigma"], Constant)
         and name not in own
     ]
+
+
+def _steps(prior: Distribution) -> tuple[Array, Array] | None:
+    """The cumulative probabilities of a histogram and its edges, unless a bin is next to empty.
+
+    No step is small enough for NUTS to cross a jump in the density. In the level there is none.
+    """
+    if not isinstance(prior, Histogram) or not prior.is_numeric or prior.value_shape:
+        return None
+    edges = np.unique(np.clip(prior.edges, *map(float, prior.support)))
+    levels = prior.cdf(edges)
+    return (levels, edges) if np.diff(levels).min() > 1e-6 else None
 
 
 def _is_piled_up(prior: Distribution) -> bool:
