@@ -35,6 +35,7 @@ def with_every_rewrite():
     member = bi.Parameter("member", bi.Normal(a, spread))
     capped = bi.Parameter("capped", bi.Uniform(0, spread))
     shares = bi.Parameter("shares", bi.Dirichlet([2, 2, 2]))
+    stepped = bi.Parameter("stepped", bi.Histogram([0, 1, 3], [1, 1]))
     step = bi.Parameter("step", bi.Discrete([0, 1]))
     x, y = [0.1, 1.0, 2.1, 2.9, 4.2], [1.2, 2.8, 5.3, 6.6, 9.5]
     shifted = a + bi.Offset("drift", [0.2, -0.1])
@@ -42,7 +43,8 @@ def with_every_rewrite():
     return bi.Model(
         bi.Curve("line", x, y, lambda x: a + b * x, y_errors=0.3, x_errors=0.1, true_x=bi.Flat()),
         bi.Measurements("pair", [0.8, 1.3], errors=0.4, expected=shifted, labels=["μ", "e"]),
-        bi.Counts("count", 6, (3 + capped + step + np.exp(member / 4)) * scale),
+        bi.Counts("count", 6, (3 + capped + stepped + step + np.exp(member / 4)) * scale),
+        bi.Measurements("sharp", 1.5, errors=0.1, expected=member),
         bi.Categories("sorted", [3, 5, 9], shares),
         correlations={("one", "two"): 0.5},
         poi="b",

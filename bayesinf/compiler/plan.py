@@ -22,6 +22,8 @@ from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.quadrature import at_level
 
+type Rewrite = Callable[[Model], Rewritten]
+
 
 def require_model(model: Any, what: str) -> Model:
     if not isinstance(model, Model):
@@ -46,6 +48,14 @@ class Choices:
     refinement: Mapping[str, int] = field(default_factory=dict)
     guides: Mapping[str, Guide] = field(default_factory=dict)
 
+    @property
+    def true_x(self) -> Rewrite:
+        return partial(integrate_true_x, refinement=self.refinement)
+
+    @property
+    def condensing(self) -> Rewrite:
+        return partial(condense_events, refinement=self.refinement)
+
 
 class Plan:
     """How a model is sampled.
@@ -61,14 +71,14 @@ class Plan:
         self,
         plain: Model,
         choices: Choices | None = None,
-        rewrites: Sequence[Callable[[Model], Rewritten]] | None = None,
+        rewrites: Sequence[Rewrite] | None = None,
     ) -> None:
         self.plain, self.choices = plain, choices or Choices()
         self.model = self.settled = _settled(plain, self.choices.level)
         self.removed: list[Removed] = []
         for rewrite in rewrites or (
-            partial(integrate_true_x, refinement=self.choices.refinement),
-            partial(condense_events, refinement=self.choices.refinement),
+            self.choices.true_x,
+            self.choices.condensing,
             integrate_offsets,
             decorrelate,
             partial(free_bounds, centred=self.choices.centred, guides=self.choices.guides),

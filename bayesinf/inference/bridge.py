@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from bayesinf.inference.gaussian import Gaussian
@@ -60,6 +59,8 @@ def bridge(
 
 def _solve(drawn: Array, proposed: Array) -> Integral | None:
     """The root of Bennett's equation, from ln(density / Gaussian) at both kinds of point."""
+    from scipy.optimize import brentq
+
     centre = np.median(drawn)
     drawn, proposed = drawn - centre, proposed - centre
 

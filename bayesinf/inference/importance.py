@@ -189,13 +189,19 @@ def weighted_sample(
 def about_mode(
     chart: Chart, shape: Gaussian, outskirts: Mixture, rng: np.random.Generator
 ) -> Weighted | None:
-    """A modest sample from a mode's own shape, refitted once; or None if its weights are uneven."""
+    """A modest sample from a mode's own shape, refitted at need; or None if its weights are uneven."""
     peak = shape.mean[None], chart.evaluate(shape.mean[None]).log_density
     pilot = _Sequence(chart, [(1.0, shape)], 1024, rng).grow(*peak, insist=False)
     shape = shape.fitted(pilot.u, pilot.sample.weights, floor=0.1)
     count = chart.target.affordable(1e7, 2048, 4096 if chart.target.size > 1 else 32_768)
-    found = _Sequence(chart, [(1.0, shape), *outskirts], count, rng).grow(*peak, insist=False)
-    return found if found.sound and found.efficiency > 0.3 else None
+    mixture = [(1.0, shape)]
+    for _ in range(2):
+        found = _Sequence(chart, [*mixture, *outskirts], count, rng).grow(*peak, insist=False)
+        if found.sound and found.efficiency > 0.3:
+            return found
+        # Next to a bound the posterior is skewed and bent, which a few components can follow.
+        mixture, count = _refitted(mixture, found, None, 3, rng, 2000), 2 * count
+    return None
 
 
 def _spanning(mixture: Mixture) -> Gaussian:
@@ -232,14 +238,19 @@ def _cost(found: Weighted, size: int) -> float:
 
 
 def _refitted(
-    mixture: Mixture, found: Weighted, witnesses: Array, count: int, rng: np.random.Generator
+    mixture: Mixture,
+    found: Weighted,
+    witnesses: Array | None,
+    count: int,
+    rng: np.random.Generator,
+    points: int = 6000,
 ) -> Mixture:
     """A mixture of at least `count` components, fitted by EM to weighted points and to draws."""
     # Truncated weights keep one lucky point from taking over a component.
     weights = np.minimum(found.sample.weights, 1 / np.sqrt(len(found.u)) / 4)
     tempered = Sample(found.u, np.log(weights), found.sample.batch)
-    drawn = witnesses[rng.integers(len(witnesses), size=2000)]
-    u = np.concatenate([found.u[tempered.resampled(6000, rng)], drawn])
+    drawn = [] if witnesses is None else [witnesses[rng.integers(len(witnesses), size=2000)]]
+    u = np.concatenate([found.u[tempered.resampled(points, rng)], *drawn])
     mixture = list(mixture)
     while len(mixture) < count:
         share, shape = mixture.pop(int(np.argmax([share for share, _ in mixture])))

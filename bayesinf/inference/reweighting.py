@@ -10,8 +10,9 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bayesinf.inference.modes import Nowhere
-from bayesinf.inference.posterior import PRECISE, Diverges, Posterior, survey
+from bayesinf.inference.posterior import PRECISE, Posterior
 from bayesinf.inference.sample import Integral, Ranked, Sample
+from bayesinf.inference.survey import Diverges, survey
 from bayesinf.inference.tails import march
 from bayesinf.inference.target import Target
 from bayesinf.spec.arrays import Array

@@ -6,6 +6,8 @@ or a hard edge, and averages noise away elsewhere. It is linear in the bins, so 
 deviation passes through it.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -24,8 +26,8 @@ class Smoothed:
     Attributes:
         centres: The centre of each bin.
         levels: The probability below each centre.
-        log_density: The smoothed log density.
-        deviations: Each batch's deviation from it, one batch a row.
+        raw: The log density of each bin, before smoothing.
+        noise: Each batch's deviation from that, one batch a row.
         ends: The ends of the support, or of the sample where the support is open.
     """
 
@@ -76,8 +78,20 @@ class Smoothed:
             6
         )
         noise *= max(1, roughness)
-        self.log_density, self.deviations = _smooth(self.centres, raw, noise, mass[1:-1])
-        self._raw, self._noise, self._mass = raw, noise, mass[1:-1]
+        self.raw, self.noise, self._mass = raw, noise, mass[1:-1]
+
+    @cached_property
+    def _smoothed(self) -> tuple[Array, Array]:
+        return _smooth(self.centres, self.raw, self.noise, self._mass)
+
+    @property
+    def log_density(self) -> Array:
+        return self._smoothed[0]
+
+    @property
+    def deviations(self) -> Array:
+        """Each batch's deviation from the smoothed log density, one batch a row."""
+        return self._smoothed[1]
 
     @property
     def error(self) -> Array:
@@ -131,7 +145,7 @@ class Smoothed:
                 return self.ends[side], abs(self.centres[peak] - self.ends[side]) / 2
         windows = [slice(max(peak - reach, 0), peak + reach + 1) for reach in _PEAK_WINDOWS]
         tops = [
-            _top(self.centres[w], self._raw[w], self._noise[:, w], self._mass[w]) for w in windows
+            _top(self.centres[w], self.raw[w], self.noise[:, w], self._mass[w]) for w in windows
         ]
         fitting = [top for top in tops if top is not None][-3:]
         if fitting and any(tops[3:]):
@@ -139,8 +153,8 @@ class Smoothed:
             (value, error), (widest, _) = fitting[0], fitting[-1]
             return value, np.hypot(error, value - widest)
         # With no clear top, it lies somewhere in the stretch that is as high as the peak.
-        noise = np.median(batch_error(self._noise)[windows[1]])
-        averaged = np.convolve(np.pad(self._raw, 3, "edge"), np.ones(7) / 7, "valid")
+        noise = np.median(batch_error(self.noise)[windows[1]])
+        averaged = np.convolve(np.pad(self.raw, 3, "edge"), np.ones(7) / 7, "valid")
         level = averaged >= averaged[peak] - 2 * noise
         stretch = next(
             run

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from bayesinf.compiler.plan import Draws, Plan, require_model
 from bayesinf.errors import ConvergenceError, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.tails import Tail
 from bayesinf.report import files, html
 from bayesinf.results import display, refusals, sampling, thinning, verdict, versions
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
@@ -86,6 +87,7 @@ class Fit:
     #: The versions that a loaded fit was made with.
     made_with: Mapping[str, str] | None = None
     _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
+    _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
     _thinned: dict[int, Fit] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -114,6 +116,12 @@ class Fit:
         """Every parameter at each equally weighted draw."""
         chains, draws, size = self.posterior.draws.shape
         return self.plan.values(self.posterior.draws.reshape(chains * draws, size), [self.seed, 1])
+
+    def tail_values(self, tail: Tail) -> Draws:
+        """Every parameter along one far end of the posterior."""
+        if (end := (tail.position, tail.upper)) not in self._tails:
+            self._tails[end] = self.plan.values(tail.x, 0)
+        return self._tails[end]
 
     def resolve(self, quantity: Any) -> Expression:
         """A name, or an expression whose parameters are matched by name, in the model's terms."""

@@ -121,16 +121,15 @@ class Marginal:
 
     @cached_property
     def _missing(self) -> Array:
-        fit = self._fit
-        return missing_moments(
-            fit.plan, fit.posterior, fit.sample_values, self._expression, self._values
-        )
+        return missing_moments(self._fit, self._expression, self._values)
 
     def _moment(self, order: int, element: int) -> Pair:
         """The mean or the standard deviation of one element, or NaN if it does not exist."""
         if self._missing[order - 1, element]:
             return np.nan, np.nan
         values = self._values[:, element]
+        if self._conditionals is not None:
+            return self._exact_moment(order, element)
         mean, error = self._sample.mean(values)
         if order == 1:
             return mean, error
@@ -138,6 +137,20 @@ class Marginal:
             return 0.0, 0.0
         variance, error = self._sample.mean(((values - mean) / scale) ** 2)
         return scale * np.sqrt(variance), scale * error / (2 * np.sqrt(variance))
+
+    def _exact_moment(self, order: int, element: int) -> Pair:
+        """Of a discrete parameter, whose rare values may be in no draw."""
+        values, shares = np.array(list(self._probabilities), float), self._probabilities.values()
+        p, errors = np.array(
+            [(np.ravel(s)[element], np.ravel(s.mc_error)[element]) for s in shares]
+        ).T
+        mean = p @ values
+        variance = p @ (squares := (values - mean) ** 2)
+        # The probabilities add up to 1, so their errors are correlated. This bounds the sum.
+        if order == 1:
+            return mean, errors @ np.abs(values - values[p.argmax()])
+        error = errors @ np.abs(squares - squares[p.argmax()])
+        return np.sqrt(variance), np.sqrt(variance + error) - np.sqrt(variance)
 
     def _existing_moment(self, order: int) -> Any:
         if (missing := self._missing[order - 1]).any():
@@ -291,17 +304,22 @@ class Marginal:
         return len(np.unique(self._values[:, 0])) <= min(200, len(self._values) // 20)
 
     @cached_property
+    def _conditionals(self) -> Expression | None:
+        """For a parameter that was summed out, its probabilities given all the others."""
+        steps = self._fit.plan.removed if self._own_parameter is not None else ()
+        return {k: v for step in steps for k, v in (step.conditionals or {}).items()}.get(self.name)
+
+    @cached_property
     def _probabilities(self) -> dict[float, Any]:
         from bayesinf.results.predictions import posterior_mean
 
         if not self.is_discrete:
             raise SpecError(f"{self.name} is continuous; ask for .probability(above=, below=)")
-        parameter: Any = self._own_parameter
-        for step in self._fit.plan.removed if parameter is not None else ():
+        if (table := self._conditionals) is not None:
             # Averaging the exact conditionals is far more precise than counting draws.
-            if (table := (step.conditionals or {}).get(self.name)) is not None:
-                found = posterior_mean(self._fit, table.reshape(-1, *self.shape), resolved=True)
-                return {as_key(value): found[i] for i, value in enumerate(parameter.prior.values)}
+            found = posterior_mean(self._fit, table.reshape(-1, *self.shape), resolved=True)
+            values = self._fit.model.parameters[self.name].prior.arguments["values"]
+            return {as_key(value): found[i] for i, value in enumerate(values)}
 
         def share(value: float) -> Any:
             return self._each(lambda i: self._sample.mean(1.0 * (self._values[:, i] == value)))

@@ -11,11 +11,9 @@ import pandas as pd
 
 from bayesinf.compiler import natural
 from bayesinf.compiler.density import log_likelihood
-from bayesinf.compiler.plan import Plan
+from bayesinf.compiler.plan import Plan, Rewrite
 from bayesinf.compiler.rewrites.discrete import sum_discrete
-from bayesinf.compiler.rewrites.events import condense_events
 from bayesinf.compiler.rewrites.reparametrise import decorrelate
-from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.maximum import Maximum, maximise
@@ -56,9 +54,14 @@ def _maximum(fit: Fit, plan: Plan) -> Maximum:
 def best_log_likelihood(fit: Fit) -> float:
     """The maximum over all parameters, with each peaked prior counted as a measurement."""
     weighted = partial(natural.priors_as_terms, weight=natural.as_measurement)
-    condensed = partial(condense_events, refinement=fit.plan.choices.refinement)
-    rewrites: list[Any] = [condensed, decorrelate, weighted, partial(sum_discrete, maximise=True)]
-    return _maximum(fit, Plan(fit.model, fit.plan.choices, rewrites)).log_density
+    choices = fit.plan.choices
+    rewrites: list[Rewrite] = [
+        choices.condensing,
+        decorrelate,
+        weighted,
+        partial(sum_discrete, maximise=True),
+    ]
+    return _maximum(fit, Plan(fit.model, choices, rewrites)).log_density
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,12 +102,16 @@ class Laplace:
 
 
 def laplace(fit: Fit) -> Laplace:
-    true_x = partial(integrate_true_x, refinement=fit.plan.choices.refinement)
+    choices = fit.plan.choices
     weighted = partial(natural.priors_as_terms, weight=natural.whole_prior)
-    condensed = partial(condense_events, refinement=fit.plan.choices.refinement)
-    plan = Plan(
-        fit.model, fit.plan.choices, [true_x, condensed, decorrelate, weighted, sum_discrete]
-    )
+    rewrites: list[Rewrite] = [
+        choices.true_x,
+        choices.condensing,
+        decorrelate,
+        weighted,
+        sum_discrete,
+    ]
+    plan = Plan(fit.model, choices, rewrites)
     found = _maximum(fit, plan)
     derived = {name for step in plan.removed for name in step.formulas or ()}
     kept = [

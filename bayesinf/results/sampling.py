@@ -10,16 +10,11 @@ from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.inference.exploration import explore
 from bayesinf.inference.modes import Nowhere
 from bayesinf.inference.nuts import StuckError
-from bayesinf.inference.posterior import (
-    Diverges,
-    Posterior,
-    explore,
-    quietly,
-    survey,
-    without_parameters,
-)
+from bayesinf.inference.posterior import Posterior, quietly, without_parameters
+from bayesinf.inference.survey import Diverges, survey
 from bayesinf.report.progress import Progress
 from bayesinf.results import refusals
 from bayesinf.results.grids import finer_choices

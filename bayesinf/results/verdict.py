@@ -94,7 +94,7 @@ def status(fit: Fit) -> str:
     if posterior.failure:
         return "NOT CONVERGED: do not quote these numbers."
     if found is None:
-        sampled = f"Converged: {len(posterior.sample.x)} weighted points about the mode."
+        sampled = f"Converged: {len(posterior.sample.x)} weighted points, with no need for NUTS."
         return sampled if posterior.weighted else "Exact: there was nothing to sample."
     points = len(posterior.sample.x)
     if fit.method == "resampled":

@@ -10,6 +10,8 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.histograms import is_histogram
 
 type Array = NDArray[Any]
+# An alias is evaluated lazily, and numpy.random takes a tenth as long to import as all the rest.
+type Random = np.random.Generator
 type Shape = tuple[int, ...]
 
 
@@ -25,8 +27,8 @@ def as_array(values: Any, what: str = "a value") -> Array:
             values = values.values()
         if getattr(getattr(values, "dtype", None), "kind", "") in ("c", "M", "m"):
             raise TypeError("complex numbers and dates are not supported")
-        if isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan)
+        if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+            values = np.ma.filled(values.astype(float), np.nan)
         return frozen(np.array(values, dtype=float, order="C"))
     except (TypeError, ValueError, OverflowError) as error:
         raise SpecError(f"{what} must be a number or an array of numbers: {error}") from None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, Random
 from bayesinf.spec.distributions.base import is_open
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.parameter import Parameter
@@ -83,7 +83,7 @@ class Correlated:
         keep = variances > SINGULAR
         return axes[:, keep] * np.sqrt(variances[keep])
 
-    def draw(self, values: Mapping[str, float], rng: np.random.Generator) -> dict[str, float]:
+    def draw(self, values: Mapping[str, float], rng: Random) -> dict[str, float]:
         """A draw of all the parameters, given the values of some."""
         known = np.array([name in values for name in self.names])
         pulls = self.root @ rng.standard_normal(self.root.shape[1])

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array, Shape
+from bayesinf.spec.arrays import Array, Random, Shape
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.continuous import student_t_log_cdf
@@ -51,10 +51,10 @@ class ErrorModel(Component):
     def widened(self, scatter: Expression) -> "ErrorModel":
         return self.replace(sigmas=np.sqrt(self.quoted**2 + scatter**2))
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator, shape: Shape) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random, shape: Shape) -> Array:
         return self.evaluated(point)._draw(rng, shape)
 
-    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+    def _draw(self, rng: Random, shape: Shape) -> Array:
         raise NotImplementedError
 
 
@@ -79,7 +79,7 @@ class _Scaled(ErrorModel):
     def _standard_log_cdf(self, r: Expression) -> Expression:
         raise NotImplementedError
 
-    def _inflations(self, rng: np.random.Generator, shape: Shape) -> Any:
+    def _inflations(self, rng: Random, shape: Shape) -> Any:
         """Random ratios of the true error to sigma."""
         raise NotImplementedError
 
@@ -90,7 +90,7 @@ class _Scaled(ErrorModel):
         r = (-residual if upper else residual) / self.sigmas
         return wall(self.sigmas <= 0, self._standard_log_cdf(r))
 
-    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+    def _draw(self, rng: Random, shape: Shape) -> Array:
         return self.sigmas.value * self._inflations(rng, shape) * rng.standard_normal(shape)
 
 
@@ -106,7 +106,7 @@ class Sigmas(_Scaled):
     def _standard_log_cdf(self, r: Expression) -> Expression:
         return apply("log_ndtr", r)
 
-    def _inflations(self, rng: np.random.Generator, shape: Shape) -> Any:
+    def _inflations(self, rng: Random, shape: Shape) -> Any:
         return 1.0
 
     def __repr__(self) -> str:
@@ -131,7 +131,7 @@ class AtLeast(_Scaled):
     def _standard_log_cdf(self, r: Expression) -> Expression:
         return np.log(apply("ndtr", r) - r * np.exp(self._standard(r)))
 
-    def _inflations(self, rng: np.random.Generator, shape: Shape) -> Any:
+    def _inflations(self, rng: Random, shape: Shape) -> Any:
         return 1 / (1 - rng.random(shape))
 
 
@@ -162,7 +162,7 @@ class ErrorOnError(_Scaled):
     def _standard_log_cdf(self, r: Expression) -> Expression:
         return student_t_log_cdf(r, self._dof)
 
-    def _inflations(self, rng: np.random.Generator, shape: Shape) -> Any:
+    def _inflations(self, rng: Random, shape: Shape) -> Any:
         return np.sqrt(self._dof.value / rng.chisquare(self._dof.value, shape))
 
 
@@ -195,7 +195,7 @@ class Outliers(_Scaled):
     def _standard_log_cdf(self, r: Expression) -> Expression:
         return self._mixture(r, "log_ndtr")
 
-    def _inflations(self, rng: np.random.Generator, shape: Shape) -> Any:
+    def _inflations(self, rng: Random, shape: Shape) -> Any:
         return np.where(rng.random(shape) < self.fraction.value, self.inflation.value, 1.0)
 
 
@@ -231,7 +231,7 @@ class Covariance(ErrorModel):
     def log_density(self, residual: Expression) -> Expression:
         return densities.normal_multivariate(np.atleast_1d(residual), self.matrix)
 
-    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+    def _draw(self, rng: Random, shape: Shape) -> Array:
         noise = rng.standard_normal(shape or (1,))
         return (noise @ np.linalg.cholesky(self.matrix.value).T).reshape(shape)
 
@@ -248,7 +248,7 @@ class _Scattered(ErrorModel):
         variances, axes = np.linalg.eigh(self.matrix.value)
         return total(densities.normal(axes.T @ residual, np.sqrt(variances + self.scatter**2)))
 
-    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+    def _draw(self, rng: Random, shape: Shape) -> Array:
         return Covariance(self.matrix).widened(self.scatter)._draw(rng, shape)
 
 
@@ -311,7 +311,7 @@ class Asymmetric(ErrorModel):
         smaller = np.log(area) - 0.5 * r**2 - self._log_normaliser()
         return where(r < 0, np.log1p(-np.exp(smaller)), smaller)
 
-    def _draw(self, rng: np.random.Generator, shape: Shape) -> Array:
+    def _draw(self, rng: Random, shape: Shape) -> Array:
         from scipy.stats import geninvgauss
 
         skew = np.broadcast_to(self._skew.value, shape)

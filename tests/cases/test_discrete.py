@@ -64,3 +64,11 @@ def test_discrete_parameters_alone_and_inside_a_prior():
         assert_close(fit.evidence().log, np.log(joint.sum()))
         assert_close(fit["k"].probabilities[4], joint[2].sum() / joint.sum())
         assert_close(fit[k * j].mean, joint[:, 1] @ [1, 2, 4] / joint.sum())
+
+
+def test_the_mean_counts_a_value_that_is_in_no_draw():
+    k = bi.Parameter("k", bi.Discrete([0, 1]))
+    marginal = bi.fit(bi.Model(bi.Measurements("y", 0, errors=0.2, expected=k)), seed=1)["k"]
+    rare = 1 / (1 + np.exp(12.5))
+    assert_close(marginal.mean, rare)
+    assert_close(marginal.std, np.sqrt(rare * (1 - rare)))

@@ -83,6 +83,6 @@ def _spline(smoothed: Smoothed) -> Array:
     x = smoothed.centres
     low, middle, high = np.interp([0.16, 0.5, 0.84], smoothed.levels, x)
     t = np.arcsinh((x - middle) / (3 * (high - low)))
-    noise = np.hypot(np.sqrt(uniform_filter1d(batch_error(smoothed._noise) ** 2, 9)), 0.0015)
-    spline = splrep(t, smoothed._raw, 1 / noise, s=1.4 * len(t), full_output=True)[0]
+    noise = np.hypot(np.sqrt(uniform_filter1d(batch_error(smoothed.noise) ** 2, 9)), 0.0015)
+    spline = splrep(t, smoothed.raw, 1 / noise, s=1.4 * len(t), full_output=True)[0]
     return splev(t, spline)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array, check_name
+from bayesinf.spec.arrays import Array, Random, as_array, check_name
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.expression import Constant, Expression, Operand
 
@@ -99,14 +99,14 @@ class Observation(Component):
         """The log likelihood of each independent part of `data`."""
         raise NotImplementedError
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         """Toy data for one value of the parameters."""
         raise SpecError(f"{type(self).__name__} {self.name!r} cannot be simulated")
 
     def require_simulable(self) -> None:
         """Raise if no toy could ever be drawn."""
 
-    def resampled(self, rng: np.random.Generator) -> Self:
+    def resampled(self, rng: Random) -> Self:
         """A copy whose points are drawn from its own, with replacement."""
         raise SpecError(f"{self._what('a bootstrap')} needs Events, Measurements or a Curve")
 
@@ -114,7 +114,7 @@ class Observation(Component):
         """The log likelihood of a perfect prediction, up to a constant."""
         return Constant(0.0)
 
-    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
+    def simulated(self, point: Mapping[str, Any], rng: Random) -> Self:
         return self.replace(**{self.data_field: as_array(self.draw(point, rng))})
 
     @cached_property

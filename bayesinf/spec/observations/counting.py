@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, require
+from bayesinf.spec.arrays import Array, Random, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
@@ -89,7 +89,7 @@ class Counts(_Counting):
     def log_saturated(self, data: Expression) -> Expression:
         return poisson(data, data)
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
 
     def __str__(self) -> str:
@@ -171,7 +171,7 @@ class Trials(_Counting):
         pairs = np.broadcast_arrays(self.successes, self.trials)
         return [(f"Trials stopped on {self.stop}", *(part.ravel() for part in pairs))]
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         p = self._draw_at(self.probability, point, 1)
         if self.stop == "successes":
             return np.asarray(self.successes + rng.negative_binomial(self.successes, p), float)
@@ -234,7 +234,7 @@ class Categories(_Counting):
     def log_saturated(self, data: Expression) -> Expression:
         return poisson(data, data)
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         p = self._draw_at(self.probabilities, point, 1)
         n = np.rint(self.counts.sum(-1)).astype(np.int64)
         return np.asarray(rng.multinomial(n, p / p.sum(-1, keepdims=True)), float)

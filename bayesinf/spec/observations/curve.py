@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.arrays import Array, Random, as_array
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete
@@ -238,14 +238,14 @@ class Curve(Measured):
         measured_x = [("measured x", self.x[self.uncertain])] if self.latent is not None else []
         return [*super().points(), *measured_x]
 
-    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> Self:
+    def simulated(self, point: Mapping[str, Any], rng: Random) -> Self:
         toy = self
         if self.latent is not None:
             noise = evaluate_at(self.x_errors, point) * rng.standard_normal(len(self.x))
             toy = self.replace(x=as_array(evaluate_at(self.true_x, point) + noise))
         return toy.replace(y=as_array(toy.draw(point, rng)))
 
-    def resampled(self, rng: np.random.Generator) -> Self:
+    def resampled(self, rng: Random) -> Self:
         self.at_new(self.x, whole=True)  # Raises if f is tied to the order of the points.
         rows = self._rows(rng, "x", "y", "y_errors", "x_errors", "xy_correlation", "scatter")
         return self.with_data(rows)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, as_array, require
+from bayesinf.spec.arrays import Array, Random, as_array, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.expression import Constant, Expression, as_expression
@@ -142,7 +142,7 @@ class Events(Observation):
         kind = f"{'extended' if self.extended else 'plain'} events"
         return [(kind, self.data), (f"numbers of {kind}", [len(self.data)])]
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         spectrum = self.spectrum.evaluated(point)
         if float(spectrum.is_negative(*self.range, self.data)):
             raise SpecError(
@@ -166,10 +166,10 @@ class Events(Observation):
             events = np.append(events, x)
         return events[:count]
 
-    def simulated(self, point: Mapping[str, Any], rng: np.random.Generator) -> "Events":
+    def simulated(self, point: Mapping[str, Any], rng: Random) -> "Events":
         return self.with_data(self.draw(point, rng))
 
-    def resampled(self, rng: np.random.Generator) -> "Events":
+    def resampled(self, rng: Random) -> "Events":
         return self.with_data(rng.choice(self.values, len(self.values)))
 
     def with_data(self, data: Any) -> "Events":

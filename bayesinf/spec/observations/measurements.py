@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array, frozen
+from bayesinf.spec.arrays import Array, Random, as_array, frozen
 from bayesinf.spec.component import component
 from bayesinf.spec.error_models import ErrorModel, Sigmas
 from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
@@ -89,7 +89,7 @@ class Measured(Observation):
         if self.is_censored:
             raise SpecError(f"{self._what('censored points')} cannot be simulated")
 
-    def _rows(self, rng: np.random.Generator, *names: str) -> dict[str, Any]:
+    def _rows(self, rng: Random, *names: str) -> dict[str, Any]:
         """The named arguments, at points that are drawn with replacement."""
         if self.data.ndim != 1 or not self.residual_model[0].independent:
             raise SpecError(f"{self._what('a bootstrap')} needs a list of independent points")
@@ -103,7 +103,7 @@ class Measured(Observation):
         names = (*names, "upper_limits", "lower_limits")
         return {name: chosen(getattr(self, name)) for name in names} | {"labels": None}
 
-    def draw(self, point: Mapping[str, Any], rng: np.random.Generator) -> Array:
+    def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         self.require_simulable()
         errors, expected = self.residual_model
         noise = errors.draw(point, rng, self.data.shape or (1,))
@@ -163,7 +163,7 @@ class Measurements(Measured):
     def noise(self) -> Expression:
         return self.errors.quoted
 
-    def resampled(self, rng: np.random.Generator) -> "Measurements":
+    def resampled(self, rng: Random) -> "Measurements":
         return self.with_data(self._rows(rng, "values", "errors", "expected"))
 
     def __str__(self) -> str:
