@@ -161,7 +161,7 @@ def weighted_sample(
     count = target.affordable(4e7 / dearness, 4096, 16_384 if target.size > 1 else 131_072)
     most = target.affordable(2e10 / dearness, 65_536, _MOST_POINTS) if insist else 4 * count
     most = max(most, min(8 * int(ess), 2 * _MOST_POINTS))
-    best: tuple[_Sequence, Weighted] | None = None
+    best: tuple[_Sequence, Weighted, Mixture] | None = None
     trial: Weighted | None = None
     mixture, rugged = bulk, len(bulk) > _MANY_MODES
     if rugged:
@@ -174,22 +174,27 @@ def weighted_sample(
         sequence = _Sequence(chart, [*mixture, *outskirts], count * (1 + (components >= 16)), rng)
         trial = sequence.grow(*witnesses)
         if best is None or _cost(trial, sequence.size) < _cost(best[1], best[0].size):
-            best = sequence, trial
+            best = sequence, trial, mixture
         if trial.precise or _cost(trial, sequence.size) < 8 * count:
             break
     assert best is not None
-    sequence, found = best
+    (sequence, found, mixture), patches = best, 2 * insist
     while (not found.precise or found.efficiency * len(found.u) < ess) and sequence.size < most:
         if not found.sound and not (insist and sequence.size < 8 * count):
             break
-        found = sequence.grow(*witnesses)
+        was_sound, found = found.sound, sequence.grow(*witnesses)
+        if was_sound and not found.sound and patches:
+            # The further points have found a corner that the mixture is too thin in.
+            mixture, patches = _patched(mixture, found, 8), patches - 1
+            sequence = _Sequence(chart, [*mixture, *outskirts], 2 * count, rng)
+            found = sequence.grow(*witnesses)
     return found
 
 
 def about_mode(
     chart: Chart, shape: Gaussian, outskirts: Mixture, rng: np.random.Generator
 ) -> Weighted | None:
-    """A modest sample from a mode's own shape, refitted at need; or None if its weights are uneven."""
+    """A modest sample from the refitted shape of a mode; or None if its weights are uneven."""
     peak = shape.mean[None], chart.evaluate(shape.mean[None]).log_density
     pilot = _Sequence(chart, [(1.0, shape)], 1024, rng).grow(*peak, insist=False)
     shape = shape.fitted(pilot.u, pilot.sample.weights, floor=0.1)
@@ -211,7 +216,7 @@ def _spanning(mixture: Mixture) -> Gaussian:
     return Gaussian(means.mean(0), np.diag(1.2 * np.hypot(means.std(0), widths)))
 
 
-def _patched(mixture: Mixture, found: Weighted) -> Mixture:
+def _patched(mixture: Mixture, found: Weighted, most: int = 64) -> Mixture:
     """The mixture with its shares set by the weights, and new components at the heaviest points."""
     weights, shapes = found.sample.weights, [shape for _, shape in mixture]
     chosen = found.u[
@@ -223,7 +228,7 @@ def _patched(mixture: Mixture, found: Weighted) -> Mixture:
     models = np.argmax([log_component(shape, heavy) for shape in shapes], axis=0)
     added: list[Gaussian] = []
     for point, i in zip(heavy, models, strict=True):
-        if len(added) < 64 and all(np.linalg.norm(shape.whiten(point)) > 2 for shape in added):
+        if len(added) < most and all(np.linalg.norm(shape.whiten(point)) > 2 for shape in added):
             added.append(Gaussian(point, 1.2 * shapes[i].root))
     shapes += added
     owners = np.argmax([log_component(shape, chosen) for shape in shapes], axis=0)
