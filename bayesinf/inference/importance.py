@@ -168,7 +168,7 @@ def weighted_sample(
         count, outskirts = min(4 * count, most), [*outskirts, (0.3, _spanning(bulk))]
     for components in (0, 4, 8, 16, 32) if insist else (0, 4):
         if trial is not None and rugged:
-            mixture = _patched(mixture, trial)
+            mixture = _patched(mixture, trial, witnesses[0][:0], 64)
         elif best is not None:
             mixture = _refitted(mixture, best[1], witnesses[0], max(components, len(bulk)), rng)
         sequence = _Sequence(chart, [*mixture, *outskirts], count * (1 + (components >= 16)), rng)
@@ -180,14 +180,15 @@ def weighted_sample(
     assert best is not None
     (sequence, found, mixture), patches = best, 2 * insist
     while (not found.precise or found.efficiency * len(found.u) < ess) and sequence.size < most:
-        if not found.sound and not (insist and sequence.size < 8 * count):
-            break
-        was_sound, found = found.sound, sequence.grow(*witnesses)
-        if was_sound and not found.sound and patches:
-            # The further points have found a corner that the mixture is too thin in.
-            mixture, patches = _patched(mixture, found, 8), patches - 1
+        if not found.sound and patches:
+            # A point or a witness has found a corner that the mixture is too thin in.
+            doubts = witnesses[1] - sequence.log_density(witnesses[0]) - found.evidence.log
+            objecting = np.argsort(-doubts)[: min(4, (doubts > np.log(_HEAVIEST * count)).sum())]
+            mixture, patches = _patched(mixture, found, witnesses[0][objecting], 8), patches - 1
             sequence = _Sequence(chart, [*mixture, *outskirts], 2 * count, rng)
-            found = sequence.grow(*witnesses)
+        elif not found.sound and not (insist and sequence.size < 8 * count):
+            break
+        found = sequence.grow(*witnesses)
     return found
 
 
@@ -216,7 +217,7 @@ def _spanning(mixture: Mixture) -> Gaussian:
     return Gaussian(means.mean(0), np.diag(1.2 * np.hypot(means.std(0), widths)))
 
 
-def _patched(mixture: Mixture, found: Weighted, most: int = 64) -> Mixture:
+def _patched(mixture: Mixture, found: Weighted, also: Array, most: int) -> Mixture:
     """The mixture with its shares set by the weights, and new components at the heaviest points."""
     weights, shapes = found.sample.weights, [shape for _, shape in mixture]
     chosen = found.u[
@@ -225,6 +226,7 @@ def _patched(mixture: Mixture, found: Weighted, most: int = 64) -> Mixture:
         )
     ]
     heavy = found.u[np.argsort(-weights)[: min(200, (weights > 8 * weights @ weights).sum())]]
+    heavy = np.concatenate([also, heavy])
     models = np.argmax([log_component(shape, heavy) for shape in shapes], axis=0)
     added: list[Gaussian] = []
     for point, i in zip(heavy, models, strict=True):
