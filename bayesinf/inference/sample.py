@@ -16,6 +16,19 @@ def batch_error(deviations: Array) -> Array:
     return np.std(deviations, axis=0, ddof=1) / np.sqrt(BATCHES)
 
 
+def largest_terms(terms: Array) -> Array:
+    """The eight largest along the first axis."""
+    return np.partition(terms, -8, axis=0)[-8:] if len(terms) > 8 else terms
+
+
+def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
+    """The error of a sum of positive terms, of which the `largest_terms` may be much.
+
+    Then a larger one may yet be undrawn, and the batches would not scatter for it.
+    """
+    return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
+
+
 @dataclass(frozen=True)
 class Sample:
     """Points of a posterior.
@@ -58,7 +71,9 @@ class Sample:
         # About one of the values, so that a narrow peak far from 0 keeps its digits.
         origin = values[self.weights.argmax()]
         mean = self.weights @ (values - origin)
-        return origin + mean, float(batch_error(self.by_batch(values - origin - mean)))
+        residuals = values - origin - mean
+        terms, error = self.weights * np.abs(residuals), batch_error(self.by_batch(residuals))
+        return origin + mean, float(with_rare_terms(error, largest_terms(terms), terms.sum()))
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
         """The indices of equally weighted draws, in random order."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import SpecError
-from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.inference.sample import BATCHES, batch_error, largest_terms, with_rare_terms
 from bayesinf.results.estimate import estimates
 from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array, as_array
@@ -84,16 +84,20 @@ def against_data(fit: Fit, observation: Observation, precise: bool = False) -> d
 
 
 def posterior_mean(fit: Fit, expression: Expression, resolved: bool = False) -> Any:
-    """The mean of a bounded array, which need never be held at all the points at once."""
+    """The mean of an array of probabilities, which need never be held at all the points at once."""
     expression = expression if resolved else fit.resolve(expression)
     fit = fit.sized_for(list(names(expression).values()))
     sample, values = fit.posterior.sample, fit.sample_values
-    sums = np.zeros((BATCHES, expression.size))
+    sums, largest = np.zeros((BATCHES, expression.size)), np.zeros((1, 2, expression.size))
     for rows, found in in_chunks(expression, values, values.count):
-        weights = (sample.batch[rows] == np.arange(BATCHES)[:, None]) * sample.weights[rows]
-        sums += BATCHES * weights @ np.nan_to_num(found.reshape(len(found), -1))
+        found, own = np.nan_to_num(found.reshape(len(found), -1)), sample.weights[rows]
+        sums += BATCHES * ((sample.batch[rows] == np.arange(BATCHES)[:, None]) * own) @ found
+        terms = own[:, None, None] * np.stack([found, 1 - found], axis=1)
+        largest = largest_terms(np.concatenate([largest, terms]))
     mean = sums.mean(0)
     errors = batch_error(sums - mean * sample.shares[:, None])
+    rarer = np.where(mean < 0.5, largest[:, 0], largest[:, 1])
+    errors = with_rare_terms(errors, rarer, np.minimum(mean, 1 - mean))
     return estimates(list(zip(mean, errors, strict=True)), expression.shape)
 
 

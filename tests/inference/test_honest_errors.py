@@ -7,6 +7,7 @@ from scipy import stats
 from specs import counting, measured, sideband
 
 import bayesinf as bi
+from bayesinf.inference.sample import Sample
 
 SEEDS = range(50)
 
@@ -110,3 +111,14 @@ def test_simulation_based_calibration(simulate):
     for column in np.transpose(ranks):
         assert stats.kstest(column, "uniform").pvalue > 0.001
         assert stats.kstest(column**2, "uniform").pvalue < 0.05  # The test can fail.
+
+
+def test_the_error_of_a_mean_allows_for_rare_large_terms():
+    # A lognormal of sigma 2.5 owes its mean to draws that a sample of 4,000 often lacks.
+    rng, pulls = np.random.default_rng(1), []
+    sample = Sample.of_chains(np.zeros((4, 1000, 1)))
+    for _ in range(500):
+        mean, error = sample.mean(np.exp(2.5 * rng.standard_normal(4000)))
+        pulls.append((mean - np.exp(2.5**2 / 2)) / error)
+    assert np.abs(pulls).max() < 5
+    assert 0.5 < np.sqrt(np.mean(np.square(pulls))) < 1.3
