@@ -187,11 +187,14 @@ class _Search:
             count = self.target.affordable(4e7, count, 16_384)
         lines = starts.line_values(self.target, 8)
         x = starts.swept(self.chart, x[:16], np.arange(min(size, NEWTON)), lines)
-        if (valid := self.chart.evaluate(self.chart.coordinates(x)).log_density > -np.inf).any():
-            return x[valid]
-        if self.modes or self.runaways:
-            return x[:0]
+        if len(x := self._possible(x)) or self.modes or self.runaways:
+            return x
+        if self.target.hints is not None and len(x := self._possible(self.target.hints())):
+            return x[:: 1 + len(x) // climbers]
         raise Nowhere(starts.from_priors(self.target, np.full((1, size), 0.6))[0])
+
+    def _possible(self, x: Array) -> Array:
+        return x[self.chart.evaluate(self.chart.coordinates(x)).log_density > -np.inf]
 
     def _neighbours(self, mode: Mode) -> Array:
         """Likely starts for other modes, as seen from one."""

@@ -48,6 +48,7 @@ class Target:
         level: Whether each coordinate's prior is flat.
         watched: Turns points into the quantities whose convergence counts.
         tilt: A further term of the log density, and its gradient. NUTS cannot use it.
+        hints: Gives further points to try, should none from the priors have a density.
     """
 
     compile: Callable[[], Kernel]
@@ -61,6 +62,7 @@ class Target:
     watched: Callable[[Array], Array] = np.asarray
     tilt: Callable[[Array], tuple[Array, Array]] | None = None
     progress: Progress = field(default_factory=Progress)
+    hints: Callable[[], Array] | None = None
 
     @property
     def kernel(self) -> Kernel:

@@ -19,6 +19,7 @@ from bayesinf.report.progress import Progress
 from bayesinf.results import refusals
 from bayesinf.results.grids import finer_choices
 from bayesinf.results.guides import guided_choices
+from bayesinf.results.hints import near_symmetric_modes
 from bayesinf.results.target import target_of
 from bayesinf.spec.model import Model
 
@@ -80,8 +81,9 @@ def _sample(plan: Plan, seed: int, ess: float, bar: Progress, quick: bool) -> Po
         return without_parameters(evidence, 160 * int(np.ceil(max(_FREE_DRAWS, 1.2 * ess) / 160)))
     bar.update("compiling")
     rng = np.random.default_rng(seed)
+    target = replace(target_of(plan, bar), hints=lambda: near_symmetric_modes(plan, rng))
     try:
-        chart, modes, _ = surveyed = survey(target_of(plan, bar), rng)
+        chart, modes, _ = surveyed = survey(target, rng)
         peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes[:8]])).x
         choices = finer_choices(plan, peaks) or guided_choices(plan, chart, modes[0].shape.mean)
         return choices or explore(surveyed, ess, rng, quick)

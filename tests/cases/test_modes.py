@@ -69,3 +69,17 @@ def test_period_and_phase():
     grid = Grid(f, likelihood.mean(1))
     assert_close(fit.evidence().log, np.log(grid.integral / 0.95))
     assert_close(fit["f"].probability(below=0.4), np.interp(0.4, f, grid.cdf))
+
+
+def test_a_sliver_between_the_walls_of_asymmetric_errors():
+    # Each quantity is allowed only within 2 of its value, which is 4e-6 of its prior.
+    values = np.array([123_456.0, -654_321.0, 777_777.0])
+    v = bi.Parameter("v", bi.Uniform(-1e6, 1e6), 3)
+    pairs = [
+        bi.Measurements(f"leaning {i}", values, errors=bi.Asymmetric(*sides), expected=v)
+        for i, sides in enumerate([(2, 1), (1, 2)])
+    ]
+    marginal = bi.fit(bi.Model(*pairs), seed=1)["v"]
+    d = np.linspace(-2, 2, 4001)[1:-1]
+    exact = Grid(d, np.exp(-(d**2) / (2 * (2 + d)) - d**2 / (2 * (2 - d))))
+    assert_close(marginal.upper_limit(), values + exact.quantile(0.95))
