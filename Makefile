@@ -18,8 +18,9 @@ lint: .venv/lint
 docs: .venv/docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
+# In a container the only user is often root. The server still needs its token, on localhost.
 notebooks: .venv/notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks
 
 check-notebooks: .venv/test
 	ls notebooks/*.ipynb | xargs -n 1 -P 2 $(BIN)/jupyter execute
