@@ -89,7 +89,9 @@ def _show(options: argparse.Namespace, fit: Any, odds: Any) -> None:
     if options.json:
         print(json.dumps(_record(fit, odds), indent=2, allow_nan=False))
     else:
-        print(fit, *[odds] * (odds is not None), sep="\n")
+        print(fit)
+        if odds is not None:
+            print(odds)
     if options.report:
         fit.report(options.report, odds)
 

@@ -88,7 +88,7 @@ def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> tuple
     u = chains.flat
     a, b, c = rng.integers(len(u), size=(3, chart.target.affordable(1e8, 512, 4096)))
     found = replace(chart, cuts=None).evaluate(u[a] + 0.25 * (u[b] - u[c]))
-    within = ((found.x > chart.target.lower) & (found.x < chart.target.upper)).all(1)
+    within = chart.target.contains(found.x)
     matters = found.log_density > chains.log_density.min()
     blind = (matters & ~np.isfinite(found.gradient).all(1)).any()
     return found.x[within & ~np.isfinite(found.raw)], bool(blind)

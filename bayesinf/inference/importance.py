@@ -66,6 +66,11 @@ class Weighted:
     def efficiency(self) -> float:
         return 1 / (self.sample.weights @ self.sample.weights) / len(self.u)
 
+    @property
+    def is_even(self) -> bool:
+        """Whether it can stand without chains to bear witness."""
+        return self.sound and self.efficiency > 0.3
+
 
 class _Sequence:
     """Points from one mixture, which can be doubled without losing those already drawn."""
@@ -103,9 +108,7 @@ class _Sequence:
         )
         self.size += len(u)
         if (failed := ~np.isfinite(found.raw)).any():
-            within = (
-                (found.x > self.chart.target.lower) & (found.x < self.chart.target.upper)
-            ).all(1)
+            within = self.chart.target.contains(found.x)
             core = np.linalg.norm(self.shapes[0].whiten(u), axis=1) < 3
             self.beyond = found.x[failed & within & core]
         self.parts.append((found.x, log_weights, batch, u, found.log_density))
@@ -201,13 +204,12 @@ def about_mode(
     shape = shape.fitted(pilot.u, pilot.sample.weights, floor=0.1)
     count = chart.target.affordable(1e7, 2048, 4096 if chart.target.size > 1 else 32_768)
     mixture = [(1.0, shape)]
-    for _ in range(2):
-        found = _Sequence(chart, [*mixture, *outskirts], count, rng).grow(*peak, insist=False)
-        if found.sound and found.efficiency > 0.3:
-            return found
+    found = _Sequence(chart, [*mixture, *outskirts], count, rng).grow(*peak, insist=False)
+    if not found.is_even:
         # Next to a bound the posterior is skewed and bent, which a few components can follow.
-        mixture, count = _refitted(mixture, found, None, 3, rng, 2000), 2 * count
-    return None
+        mixture = _refitted(mixture, found, None, 3, rng, 2000)
+        found = _Sequence(chart, [*mixture, *outskirts], 2 * count, rng).grow(*peak, insist=False)
+    return found if found.is_even else None
 
 
 def _spanning(mixture: Mixture) -> Gaussian:

@@ -107,4 +107,4 @@ def mirror_images(target: Target, x: Array) -> Array:
         flipped[[i, j]], swapped[[i, j]] = -x[[i, j]], x[[j, i]]
         images.append(np.stack([flipped, swapped]))
     points = np.concatenate(images)
-    return points[((points > target.lower) & (points < target.upper)).all(1)]
+    return points[target.contains(points)]

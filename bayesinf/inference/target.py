@@ -76,6 +76,10 @@ class Target:
     def work(self) -> int:
         return self.kernel.program.work + 10 * self.size + _OVERHEAD
 
+    def contains(self, x: Array) -> Array:
+        """Whether each point lies strictly within the bounds."""
+        return ((x > self.lower) & (x < self.upper)).all(-1)
+
     def affordable(self, budget: float, fewest: int, most: int) -> int:
         """A power of two of evaluations whose work is near `budget`.
 

@@ -29,13 +29,22 @@ def _unit_latex(unit: str) -> str:
     return unit and rf"\,{latex.text(unit)}"
 
 
+def _table_html(shown: list[verdict.Row], first: str, remainder: str) -> html.Html:
+    """`first` heads the names, and `remainder` tells of any rows that are left out."""
+    cells = [[row.label, _value_html(row.value, row.unit), row.limit] for row in shown]
+    if remainder:
+        cells.append(["...", remainder, ""])
+    columns = 2 + any(row.limit for row in shown)
+    return html.table([first, *_HEADER[1:columns]], [row[:columns] for row in cells])
+
+
 def fit_html(fit: Fit) -> html.Html:
     shown, more = verdict.rows(fit)
-    columns = 2 + any(row.limit for row in shown)
-    cells = [[row.label, _value_html(row.value, row.unit), row.limit][:columns] for row in shown]
-    cells += [["...", f"and {more} more in .summary()", ""][:columns]] * bool(more)
-    lines = [html.tag("p", line) for line in (verdict.status(fit), *verdict.notes(fit))]
-    return html.tag("div", *[html.table(_HEADER[:columns], cells)] * bool(cells), *lines)
+    parts = [html.tag("p", line) for line in (verdict.status(fit), *verdict.notes(fit))]
+    if shown:
+        remainder = f"and {more} more in .summary()" if more else ""
+        parts.insert(0, _table_html(shown, _HEADER[0], remainder))
+    return html.tag("div", *parts)
 
 
 def table_latex(quantities: list[Marginal], level: float = 0.95) -> str:
@@ -55,11 +64,8 @@ def table_latex(quantities: list[Marginal], level: float = 0.95) -> str:
 
 def marginal_html(marginal: Marginal) -> html.Html:
     shown = verdict.rows_of(marginal, _MOST_ELEMENTS)
-    cells = [[row.label, _value_html(row.value, row.unit), row.limit] for row in shown]
-    columns = 2 + any(row.limit for row in shown)
-    if more := marginal._expression.size - len(shown):
-        cells.append(["...", f"and {more} more", ""])
-    return html.block(html.table(["", *_HEADER[1:columns]], [row[:columns] for row in cells]))
+    more = marginal._expression.size - len(shown)
+    return html.block(_table_html(shown, "", f"and {more} more" if more else ""))
 
 
 def marginal_latex(marginal: Marginal, level: float, kind: str) -> str:

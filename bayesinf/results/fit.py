@@ -18,6 +18,7 @@ from bayesinf.report import files, html
 from bayesinf.results import display, refusals, sampling, thinning, verdict, versions
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
 from bayesinf.results.marginal import Marginal
+from bayesinf.results.naming import as_list
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expression import Expression, as_expression
 from bayesinf.spec.graph import names, substitute
@@ -379,7 +380,7 @@ class Fit:
         One that comes close to a bound of its prior also gets a limit, at this level.
         """
         chosen = [p.name for p in verdict.leading(self)] if names is None else names
-        marginals = [self[q] for q in (chosen if isinstance(chosen, list | tuple) else [chosen])]
+        marginals = [self[q] for q in as_list(chosen)]
         return display.table_latex(marginals, check_level(level))
 
     def report(self, path: Any, odds: Any = None) -> None:

@@ -14,6 +14,7 @@ from bayesinf.results import display, tables, verdict
 from bayesinf.results.estimate import ONE_SIGMA
 from bayesinf.results.fit import Fit
 from bayesinf.results.odds import Odds
+from bayesinf.results.plots.marginals import MOST_IN_CORNER
 from bayesinf.results.plots.observations import MOST_PANELS, drawable
 from bayesinf.spec import description
 
@@ -76,7 +77,7 @@ def _posterior(fit: Fit) -> Iterator[html.Html]:
     parameters = [p for p in verdict.leading(fit) if p.size <= _MOST_ROWS][:_MOST_ROWS]
     for parameter in parameters[:_MOST_MARGINALS]:
         yield from _image(fit[parameter.name].plot, f"The posterior of {parameter.name}")
-    if sum(parameter.size for parameter in parameters if parameter.size <= 12) > 1:
+    if sum(parameter.size for parameter in parameters if parameter.size <= MOST_IN_CORNER) > 1:
         yield from _image(fit.plot_corner, "Corner plot")
     if parameters:
         yield _table(tables.summary(fit, ONE_SIGMA, [p.name for p in parameters]))

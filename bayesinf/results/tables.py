@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesinf.inference.posterior import quietly
 from bayesinf.results.estimate import check_level
-from bayesinf.results.naming import element_names
+from bayesinf.results.naming import as_list, element_names
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 def marginals(fit: Fit, quantities: Any) -> list[Marginal]:
     """Of one name or expression, or of a list of them; all at the same points."""
-    listed = quantities if isinstance(quantities, list | tuple) else [quantities]
-    expressions = [fit.resolve(quantity) for quantity in listed]
+    expressions = [fit.resolve(quantity) for quantity in as_list(quantities)]
     fit = fit.sized_for(expressions)
     return [fit[expression] for expression in expressions]
 

@@ -12,6 +12,7 @@ from bayesinf.report.figures import data
 from bayesinf.report.figures.data import LEVELS, Band, Panel, Points
 from bayesinf.results import predictions
 from bayesinf.results.fit import Fit
+from bayesinf.results.naming import as_list
 from bayesinf.results.plots import marginals
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Asymmetric
@@ -32,7 +33,7 @@ def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any, 
         chosen = drawable(fit)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
             return marginals.pairs(fit, None)
-    listed = chosen if isinstance(chosen, list | tuple) else [chosen]
+    listed = as_list(chosen)
     if not listed or (ax is not None and len(listed) > 1):
         raise SpecError(f"ax= takes one observation, so name it, as in fit.plot({listed[:1]!r})")
     labels: Any = {
