@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import as_array, check_name, require
-from bayesinf.spec.distributions.continuous import Gamma
-from bayesinf.spec.expression import Constant, Expression, apply
+from bayesinf.spec.arrays import Array, as_array, check_name, require
+from bayesinf.spec.distributions.continuous import Gamma, Normal
+from bayesinf.spec.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.histograms import is_histogram
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.shaping import gather
+
+NEGATIVE_BINS = " (negative bins)"
 
 
 def Template(name: str, contents: Any, errors: Any = None) -> Expression:
@@ -18,6 +20,10 @@ def Template(name: str, contents: Any, errors: Any = None) -> Expression:
 
     A bin that is worth n = (content / error)**2 events gets the factor Gamma(n + 1, n), as a
     `Sideband` would. Bins with no content or no error get none. The factors are the vector `name`.
+
+    A negative bin is a difference of weights and no count, so its true value may have either sign.
+    Its factor is Normal(1, error / |content|), in the vector "`name` (negative bins)" if there are
+    factors of both kinds.
 
     Args:
         name: The name of the factors.
@@ -38,10 +44,19 @@ def Template(name: str, contents: Any, errors: Any = None) -> Expression:
     require(
         np.isfinite(errors) & (errors >= 0), errors, f"{what}: errors", "it must be finite and >= 0"
     )
-    if not (free := (contents > 0) & (errors > 0)).any():
-        return Constant(contents)
-    events = (contents[free] / errors[free]) ** 2
-    places = (np.cumsum(free) - 1).clip(0).reshape(free.shape)
-    return contents * apply(
-        "where", free, gather(Parameter(name, Gamma(events + 1, events)), places), 1.0
-    )
+    counted, negative = (contents > 0) & (errors > 0), (contents < 0) & (errors > 0)
+    factors: Expression = Constant(1.0)
+    if counted.any():
+        events = (contents[counted] / errors[counted]) ** 2
+        factors = in_bins(counted, Parameter(name, Gamma(events + 1, events)), factors)
+    if negative.any():
+        prior = Normal(1, errors[negative] / -contents[negative])
+        signed = Parameter(name + NEGATIVE_BINS * bool(counted.any()), prior)
+        factors = in_bins(negative, signed, factors)
+    return contents * factors
+
+
+def in_bins(bins: Array, values: Expression, others: Operand) -> Expression:
+    """One of `values` for each bin that is marked, in order, and `others` in the rest."""
+    places = (np.cumsum(bins) - 1).clip(0).reshape(bins.shape)
+    return apply("where", bins, gather(values, places), others)
