@@ -37,7 +37,9 @@ if TYPE_CHECKING:
     from bayesinf.spec.distributions.tabulated import Histogram, Tabulated
     from bayesinf.spec.distributions.vectors import Dirichlet, MultivariateNormal
     from bayesinf.spec.error_models import Asymmetric, AtLeast, Covariance, ErrorOnError, Outliers
-    from bayesinf.spec.expression import Expression
+    from bayesinf.spec.expressions.expression import Expression
+    from bayesinf.spec.expressions.quadrature import integral
+    from bayesinf.spec.expressions.shaping import take
     from bayesinf.spec.model import Model, average
     from bayesinf.spec.observations.base import Likelihood
     from bayesinf.spec.observations.counting import Categories, Counts, Trials
@@ -45,8 +47,6 @@ if TYPE_CHECKING:
     from bayesinf.spec.observations.events import Events
     from bayesinf.spec.observations.measurements import Measurements
     from bayesinf.spec.parameter import Parameter
-    from bayesinf.spec.quadrature import integral
-    from bayesinf.spec.shaping import take
     from bayesinf.spec.systematics import Normalisation, Offset
     from bayesinf.spec.templates import Template
     from bayesinf.studies.ensembles import bootstrap, coverage, ensemble, expected_limits, scan
@@ -76,7 +76,7 @@ _HOMES = {
     "spec.distributions.tabulated": "Histogram Tabulated",
     "spec.distributions.vectors": "Dirichlet MultivariateNormal",
     "spec.error_models": "Asymmetric AtLeast Covariance ErrorOnError Outliers",
-    "spec.expression": "Expression",
+    "spec.expressions.expression": "Expression",
     "spec.model": "Model average",
     "spec.observations.base": "Likelihood",
     "spec.observations.counting": "Categories Counts Trials",
@@ -84,8 +84,8 @@ _HOMES = {
     "spec.observations.events": "Events",
     "spec.observations.measurements": "Measurements",
     "spec.parameter": "Parameter",
-    "spec.quadrature": "integral",
-    "spec.shaping": "take",
+    "spec.expressions.quadrature": "integral",
+    "spec.expressions.shaping": "take",
     "spec.systematics": "Normalisation Offset",
     "spec.templates": "Template",
     "studies.ensembles": "bootstrap coverage ensemble expected_limits scan",

@@ -9,7 +9,7 @@ import pytest
 from pictures import PAGES, examples
 
 import bayesinf as bi
-from bayesinf.spec import tracing
+from bayesinf.spec.expressions import tracing
 
 ROOT = Path(__file__).parents[1]
 NUMBER = r"\d+\.?\d*"

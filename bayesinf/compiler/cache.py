@@ -23,8 +23,8 @@ from bayesinf.collector import paused
 
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
-    "spec/operations.py",
-    "spec/fixed_matvec.py",
+    "spec/expressions/operations.py",
+    "spec/expressions/fixed_matvec.py",
     "compiler/lowering.py",
     "compiler/elementary.py",
     "compiler/dispatch.py",

@@ -8,10 +8,10 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
 from bayesinf.spec.arrays import as_array, require
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.graph import evaluate_at
+from bayesinf.spec.expressions.shaping import stack, total
 from bayesinf.spec.model import Model, changes
-from bayesinf.spec.shaping import stack, total
 
 
 def log_likelihood(model: Model) -> Expression:

@@ -19,7 +19,7 @@ from bayesinf.compiler.cache import native
 from bayesinf.compiler.lowering import Program, Step, lower
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Expression
+from bayesinf.spec.expressions.expression import Expression
 
 #: The most operations that a model may have once alike terms are merged.
 MOST_STEPS = 4000

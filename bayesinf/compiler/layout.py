@@ -6,10 +6,10 @@ from itertools import accumulate
 import numpy as np
 
 from bayesinf.spec.arrays import Array, locate
-from bayesinf.spec.expression import Constant, Expression, compute, placeholder
-from bayesinf.spec.graph import transform
+from bayesinf.spec.expressions.expression import Constant, Expression, compute, placeholder
+from bayesinf.spec.expressions.graph import transform
+from bayesinf.spec.expressions.shaping import gather
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import gather
 
 _MOVES = ("take", "expand", "flatten", "concatenate")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.graph import names, postorder
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.graph import names, postorder
 
 ONE = Constant(1.0)
 # A product is multiplied out only into this many terms.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import walk
-from bayesinf.spec.operations import OPERATIONS, resolve
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import walk
+from bayesinf.spec.expressions.operations import OPERATIONS, resolve
 
 # numba builds one function for each operation, and is slow or fails with very many arguments.
 _MOST_ARGUMENTS = 24

@@ -14,15 +14,15 @@ from bayesinf.compiler.templates import join_expectations
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.base import Distribution, Truncated, is_open
 from bayesinf.spec.distributions.flat import Flat, Uniform
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.graph import postorder, transform, walk
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.graph import postorder, transform, walk
+from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.expressions.quadrature import at_level
+from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Counts
-from bayesinf.spec.operations import OPERATIONS
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.quadrature import at_level
-from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 
 # With more channels and systematics than this, joining all counts gives the smaller graph.

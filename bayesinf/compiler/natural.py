@@ -10,12 +10,12 @@ from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.distributions.vectors import Dirichlet
-from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.shaping import concatenate, total
+from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import concatenate, total
-from bayesinf.spec.tracing import where
 
 type Weight = Callable[[Any, Expression], Expression]
 

@@ -9,11 +9,11 @@ import numpy as np
 from bayesinf.compiler.linear import ONE, Expansion, expand
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.error_models import Covariance, Sigmas
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, ravel, stack, total
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measured
-from bayesinf.spec.shaping import broadcast_to, concatenate, ravel, stack, total
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from bayesinf.compiler.rewrites.reparametrise import Guide, decorrelate, free_bo
 from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
+from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
-from bayesinf.spec.quadrature import at_level
 
 type Rewrite = Callable[[Model], Rewritten]
 

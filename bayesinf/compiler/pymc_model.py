@@ -10,8 +10,8 @@ from bayesinf.compiler.lowering import Program, lower
 from bayesinf.compiler.merging import simplify
 from bayesinf.compiler.plan import Plan
 from bayesinf.spec.distributions.base import is_open
-from bayesinf.spec.expression import Expression, placeholder
-from bayesinf.spec.graph import names
+from bayesinf.spec.expressions.expression import Expression, placeholder
+from bayesinf.spec.expressions.graph import names
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.parameter import Parameter, typical_point
 

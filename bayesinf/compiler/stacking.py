@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesinf.compiler.layout import Layout
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.graph import apply_batched, postorder, walk
-from bayesinf.spec.shaping import broadcast_to, reduction, stack
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.graph import apply_batched, postorder, walk
+from bayesinf.spec.expressions.shaping import broadcast_to, reduction, stack
 
 # Fewer alike terms than this compile faster one by one.
 _FEWEST = 6

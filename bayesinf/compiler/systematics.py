@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesinf.compiler.layout import Layout
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.formulas import smooth_abs
-from bayesinf.spec.shaping import gather, ravel
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.formulas import smooth_abs
+from bayesinf.spec.expressions.shaping import gather, ravel
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 
 # A matrix of shifts is stored by its entries once it is this large and this empty.

@@ -15,8 +15,8 @@ import numpy as np
 from bayesinf.compiler.layout import Layout
 from bayesinf.compiler.systematics import Shifts, is_normalisation, is_offset, products, segment_sum
 from bayesinf.spec.arrays import Array, Shape
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.shaping import concatenate, gather, ravel
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.shaping import concatenate, gather, ravel
 
 # Padding the other factors to this many keeps one structure for most models.
 _FACTORS = 3

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
 
 @dataclass(frozen=True)

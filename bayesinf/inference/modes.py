@@ -16,7 +16,7 @@ from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.quasirandom import sobol
 from bayesinf.inference.target import Chart, Target
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
 #: Up to this many dimensions every climber uses Hessians; up to DENSE, the best ones do.
 NEWTON, DENSE = 40, 700

@@ -14,7 +14,7 @@ from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.modes import Mode
 from bayesinf.inference.target import Chart
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
 DECADES = 12
 _TOLERATED = 1e-3

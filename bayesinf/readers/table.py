@@ -11,7 +11,7 @@ from bayesinf.errors import SpecError
 from bayesinf.readers.documents import brief
 from bayesinf.spec.arrays import Array, as_array, frozen
 from bayesinf.spec.error_models import Asymmetric, Covariance
-from bayesinf.spec.expression import Operand, apply, as_expression
+from bayesinf.spec.expressions.expression import Operand, apply, as_expression
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.systematics import Normalisation, Offset
 

@@ -12,11 +12,11 @@ from bayesinf.readers.documents import brief, entry, require_keys
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.continuous import Gamma, Normal
 from bayesinf.spec.distributions.flat import Flat, Uniform
-from bayesinf.spec.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.shaping import gather
 from bayesinf.spec.model import Model, assemble
 from bayesinf.spec.observations.counting import Counts
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import gather
 from bayesinf.spec.systematics import UNIT_NORMAL
 
 # The kind of parameter behind each modifier, and the settings that it has beyond the common ones.

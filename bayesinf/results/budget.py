@@ -16,8 +16,8 @@ from bayesinf.results import tables
 from bayesinf.results.naming import element_names
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.vectors import MultivariateNormal
-from bayesinf.spec.expression import Constant
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.model import require_known
 from bayesinf.spec.parameter import prior_moments
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesinf.results.verdict import leading
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.observations.curve import Curve
 
 if TYPE_CHECKING:

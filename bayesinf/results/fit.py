@@ -20,11 +20,11 @@ from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
 from bayesinf.results.marginal import Marginal
 from bayesinf.results.naming import as_list
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.expression import Expression, as_expression
-from bayesinf.spec.graph import names, substitute
+from bayesinf.spec.expressions.expression import Expression, as_expression
+from bayesinf.spec.expressions.graph import names, substitute
+from bayesinf.spec.expressions.quadrature import settled
 from bayesinf.spec.model import Changes, Model, changes, require_known
 from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.quadrature import settled
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,14 +16,14 @@ from bayesinf.results.maxima import best_log_likelihood
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.flat import Flat, LogUniform, Uniform
 from bayesinf.spec.error_models import Covariance, Sigmas
-from bayesinf.spec.expression import Constant, placeholder
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Constant, placeholder
+from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.expressions.shaping import broadcast_to, total
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Categories, Counts
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.observations.measurements import Measured
-from bayesinf.spec.shaping import broadcast_to, total
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit

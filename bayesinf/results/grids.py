@@ -12,13 +12,13 @@ from bayesinf.errors import ConvergenceError
 from bayesinf.inference.starts import from_priors
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.graph import evaluate
+from bayesinf.spec.expressions.quadrature import needed_level, settled
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.quadrature import needed_level, settled
 
 #: The most that a grid may be off, in the total log likelihood.
 TOLERANCE = 1e-3

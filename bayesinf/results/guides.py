@@ -10,7 +10,7 @@ from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.inference.modes import DENSE
 from bayesinf.inference.target import Chart
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.expressions.graph import evaluate
 
 # The data's precision over the prior's: where it starts to bend the pulls, and where it is nil.
 _STRONG, _NIL = 1.0, 0.01

@@ -22,8 +22,8 @@ from bayesinf.spec.arrays import Array, as_array, frozen, require
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.distributions.tabulated import Tabulated
-from bayesinf.spec.expression import Constant
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.model import changes
 from bayesinf.spec.observations.tabulated import GridLikelihood
 

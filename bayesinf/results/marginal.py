@@ -19,8 +19,8 @@ from bayesinf.results.moments import missing_moments
 from bayesinf.spec.arrays import Array, Shape, as_array, frozen, locate, require
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete, as_key
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.parameter import Parameter
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from bayesinf.inference.starts import from_priors
 from bayesinf.results.naming import element_names
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import frozen
-from bayesinf.spec.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit

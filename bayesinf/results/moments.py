@@ -10,9 +10,9 @@ from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.tails import Tail
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import evaluate, names, walk
-from bayesinf.spec.operations import OPERATIONS
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import evaluate, names, walk
+from bayesinf.spec.expressions.operations import OPERATIONS
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit

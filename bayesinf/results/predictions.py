@@ -13,14 +13,14 @@ from bayesinf.results.estimate import estimates
 from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Outliers
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.expressions.shaping import broadcast_to, ravel
 from bayesinf.spec.model import require_known
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.observations.measurements import Measured
-from bayesinf.spec.shaping import broadcast_to, ravel
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,10 +18,10 @@ from bayesinf.inference.reweighting import reweight
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.expression import Expression, apply
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Expression, apply
+from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.model import Model
-from bayesinf.spec.shaping import total
 
 if TYPE_CHECKING:
     from bayesinf.results.fit import Fit

@@ -9,8 +9,8 @@ from bayesinf.errors import ImproperError, SpecError
 from bayesinf.results.fit import fit
 from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Expression, as_expression
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Expression, as_expression
+from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter, parameters_of, prior_moments

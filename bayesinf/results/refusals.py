@@ -12,9 +12,9 @@ from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.tails import Tail
 from bayesinf.spec.arrays import Array, locate
 from bayesinf.spec.distributions.tabulated import Tabulated
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.model import Model
-from bayesinf.spec.printing import numbers
 
 
 class _Fault(NamedTuple):

@@ -20,7 +20,7 @@ from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_ess, check_seed
 from bayesinf.results.target import target_of
 from bayesinf.spec import records
-from bayesinf.spec.graph import evaluate
+from bayesinf.spec.expressions.graph import evaluate
 
 
 def _coordinates(plan: Plan) -> list[list[Any]]:

@@ -10,7 +10,7 @@ from bayesinf.inference.target import Target
 from bayesinf.report.progress import Progress
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.flat import Flat, Uniform
-from bayesinf.spec.expression import Constant
+from bayesinf.spec.expressions.expression import Constant
 
 _LEVELS = np.linspace(0, 1, 65).clip(1e-4, 1 - 1e-4)
 

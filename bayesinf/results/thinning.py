@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesinf.compiler.plan import Plan
 from bayesinf.inference.sample import Sample
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.graph import names
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.graph import names
 
 #: How many numbers a quantity may have over all the points, and the fewest points that it gets.
 MOST_NUMBERS, FEWEST_POINTS = 20_000_000, 256

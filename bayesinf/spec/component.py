@@ -11,9 +11,9 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import require
-from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
-from bayesinf.spec.graph import names, substitute, walk
-from bayesinf.spec.printing import numbers
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.expressions.graph import names, substitute, walk
+from bayesinf.spec.expressions.printing import numbers
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, require
-from bayesinf.spec.expression import Constant, Expression, Operand, apply
-from bayesinf.spec.formulas import LOG_ROOT_2PI, log_difference
-from bayesinf.spec.shaping import total
-from bayesinf.spec.tracing import gammaln, where
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_difference
+from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.tracing import gammaln, where
 
 
 def wall(beyond: Operand, log_density: Expression) -> Expression:

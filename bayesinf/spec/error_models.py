@@ -15,10 +15,10 @@ from bayesinf.spec.arrays import Array, Random, Shape
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.continuous import student_t_log_cdf
-from bayesinf.spec.expression import Constant, Expression, Operand, apply
-from bayesinf.spec.formulas import LOG_ROOT_2PI, log_exprel
-from bayesinf.spec.shaping import total
-from bayesinf.spec.tracing import where
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
+from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.tracing import where
 
 
 class ErrorModel(Component):

@@ -17,12 +17,20 @@ from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.distributions.flat import Flat
-from bayesinf.spec.expression import Constant, Expression, as_expression
-from bayesinf.spec.graph import Rule, drop_zeros, is_zero, replacing, substitute, transform, walk
+from bayesinf.spec.expressions.expression import Constant, Expression, as_expression
+from bayesinf.spec.expressions.graph import (
+    Rule,
+    drop_zeros,
+    is_zero,
+    replacing,
+    substitute,
+    transform,
+    walk,
+)
+from bayesinf.spec.expressions.shaping import broadcast_to
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter, parameters_of
-from bayesinf.spec.shaping import broadcast_to
 
 type Changes = Mapping[Any, Any] | None
 

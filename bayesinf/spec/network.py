@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.graph import names
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.graph import names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.observations.curve import Curve

@@ -9,8 +9,8 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, check_name
 from bayesinf.spec.distributions.base import Bounded, Distribution
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.graph import evaluate_at, walk
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.graph import evaluate_at, walk
 
 
 class Parameter(Expression):

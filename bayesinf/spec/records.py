@@ -19,8 +19,8 @@ from bayesinf.spec.distributions import (
     tabulated,
     vectors,
 )
-from bayesinf.spec.expression import Constant, Expression, placeholder, shape_of
-from bayesinf.spec.graph import postorder
+from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
+from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.model import Model, assemble
 from bayesinf.spec.observations import base, counting, curve, events, measurements
 from bayesinf.spec.observations import tabulated as grids

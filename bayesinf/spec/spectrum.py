@@ -8,9 +8,9 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import as_array, require
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.graph import is_never_negative, is_zero
-from bayesinf.spec.shaping import concatenate, ravel
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
+from bayesinf.spec.expressions.graph import is_never_negative, is_zero
+from bayesinf.spec.expressions.shaping import concatenate, ravel
 
 # A spectrum that might be negative is checked at this many places, and at each peak.
 _PROBES = 400

@@ -7,7 +7,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import check_name, require
 from bayesinf.spec.distributions.continuous import Normal
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.parameter import Parameter
 
 UNIT_NORMAL = Normal(0, 1)

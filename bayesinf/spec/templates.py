@@ -7,10 +7,10 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, as_array, check_name, require
 from bayesinf.spec.distributions.continuous import Gamma, Normal
-from bayesinf.spec.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.expressions.shaping import gather
 from bayesinf.spec.histograms import is_histogram
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import gather
 
 NEGATIVE_BINS = " (negative bins)"
 

@@ -11,8 +11,8 @@ from bayesinf.errors import SpecError
 from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_seed
 from bayesinf.spec.arrays import Array, as_array
-from bayesinf.spec.expression import Constant
-from bayesinf.spec.graph import evaluate_at, names
+from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.graph import evaluate_at, names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events

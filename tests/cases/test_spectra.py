@@ -10,7 +10,7 @@ from oracles import DB, Grid, assert_close, assert_summary
 from scipy import integrate, special, stats
 
 import bayesinf as bi
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.graph import evaluate_at
 
 s = bi.Parameter("s", bi.Flat(0))
 

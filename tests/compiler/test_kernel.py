@@ -9,7 +9,7 @@ from traceable import FUNCTIONS, POINT
 import bayesinf as bi
 from bayesinf.compiler.merging import merged_density
 from bayesinf.compiler.plan import Plan
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.parameter import typical_point
 
 

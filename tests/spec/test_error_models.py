@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 
 import bayesinf as bi
-from bayesinf.spec.expression import Constant
+from bayesinf.spec.expressions.expression import Constant
 
 MODELS = [
     bi.AtLeast(0.7),

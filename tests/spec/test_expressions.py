@@ -10,7 +10,7 @@ from scipy import special
 from traceable import FUNCTIONS, POINT
 
 import bayesinf as bi
-from bayesinf.spec.graph import evaluate, evaluate_at, vectorise
+from bayesinf.spec.expressions.graph import evaluate, evaluate_at, vectorise
 
 a = bi.Parameter("a", bi.Flat())
 v = bi.Parameter("v", bi.Flat(), shape=4)

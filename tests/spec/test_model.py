@@ -9,7 +9,7 @@ from scipy import stats
 from specs import counting, measured, sideband
 
 import bayesinf as bi
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.graph import evaluate_at
 
 s = bi.Parameter("s", bi.Uniform(0, 10))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.model import Model
 
 type Values = Mapping[str, Array]

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Expression
-from bayesinf.spec.shaping import total
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.shaping import total
 
 
 def interpolation(t: Array, count: int) -> tuple[Array, Array]:

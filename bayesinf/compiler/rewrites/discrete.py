@@ -10,12 +10,12 @@ from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values, choose, 
 from bayesinf.errors import SpecError
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat
-from bayesinf.spec.expression import Constant, Expression, apply
-from bayesinf.spec.graph import is_pointwise, names, vectorise
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.graph import is_pointwise, names, vectorise
+from bayesinf.spec.expressions.shaping import logsumexp, reduction, total
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import logsumexp, reduction, total
 
 MOST_COMBINATIONS = 10_000
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesinf.compiler.rewrites.base import Rewritten
 from bayesinf.compiler.rewrites.condensing import interpolation, weighted_sum
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant
+from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.events import Events

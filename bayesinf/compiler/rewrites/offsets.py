@@ -18,8 +18,8 @@ from bayesinf.compiler.normal_block import Block, normal_expansion, whiten
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import Correlated, is_plain_normal
-from bayesinf.spec.expression import Expression, apply
-from bayesinf.spec.graph import evaluate, names
+from bayesinf.spec.expressions.expression import Expression, apply
+from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter

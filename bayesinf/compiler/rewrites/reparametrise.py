@@ -13,14 +13,14 @@ from bayesinf.spec.distributions.continuous import Beta, Gamma
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.distributions.tabulated import Histogram
 from bayesinf.spec.distributions.vectors import Dirichlet
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import is_never_negative, replacing
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import is_never_negative, replacing
+from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.tracing import UFUNCS, gammaln
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import total
 from bayesinf.spec.systematics import UNIT_NORMAL
-from bayesinf.spec.tracing import UFUNCS, gammaln
 
 #: For each element of a parameter, roughly what the data say of it: a value, and 1 / its error.
 type Guide = tuple[tuple[float, ...], tuple[float, ...]]

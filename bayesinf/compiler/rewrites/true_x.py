@@ -16,16 +16,16 @@ from bayesinf.spec.distributions.base import is_open
 from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.distributions.population import NormalMixture
 from bayesinf.spec.error_models import Sigmas
-from bayesinf.spec.expression import Constant, Expression, placeholder
-from bayesinf.spec.formulas import LOG_ROOT_2PI
-from bayesinf.spec.graph import evaluate, is_pointwise, is_zero, names, vectorise
+from bayesinf.spec.expressions.expression import Constant, Expression, placeholder
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
+from bayesinf.spec.expressions.graph import evaluate, is_pointwise, is_zero, names, vectorise
+from bayesinf.spec.expressions.quadrature import gauss_legendre
+from bayesinf.spec.expressions.shaping import logsumexp, stack
+from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.curve import Curve, X
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.quadrature import gauss_legendre
-from bayesinf.spec.shaping import logsumexp, stack
-from bayesinf.spec.tracing import where
 
 #: A curve's true x are sampled once its quadrature would need more nodes than this in all.
 MOST_NODES = 4_000_000

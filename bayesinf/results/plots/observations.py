@@ -16,7 +16,7 @@ from bayesinf.results.naming import as_list
 from bayesinf.results.plots import marginals
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Asymmetric
-from bayesinf.spec.expression import Constant, Expression
+from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.observations.counting import Counts, Trials
 from bayesinf.spec.observations.curve import Curve

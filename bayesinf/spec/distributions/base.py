@@ -10,9 +10,9 @@ from bayesinf.errors import ImproperError, SpecError
 from bayesinf.spec.arrays import Array, Shape, as_array
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expression import Constant, Expression, Operand
-from bayesinf.spec.formulas import log_difference
-from bayesinf.spec.tracing import where
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand
+from bayesinf.spec.expressions.formulas import log_difference
+from bayesinf.spec.expressions.tracing import where
 
 
 def is_open(end: Expression) -> bool:

@@ -10,9 +10,9 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Truncated
-from bayesinf.spec.expression import Expression, Operand, apply
-from bayesinf.spec.operations import resolve
-from bayesinf.spec.tracing import where
+from bayesinf.spec.expressions.expression import Expression, Operand, apply
+from bayesinf.spec.expressions.operations import resolve
+from bayesinf.spec.expressions.tracing import where
 
 
 def special(name: str, *arguments: Any) -> Array:

@@ -10,8 +10,8 @@ from bayesinf.spec.arrays import Array, Shape, as_array, frozen, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.shaping import gather, total
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
+from bayesinf.spec.expressions.shaping import gather, total
 
 
 def as_key(value: float) -> float:

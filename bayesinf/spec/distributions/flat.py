@@ -9,8 +9,8 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Bounded, is_open
-from bayesinf.spec.expression import Constant, Expression, Operand
-from bayesinf.spec.formulas import log_exprel
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand
+from bayesinf.spec.expressions.formulas import log_exprel
 
 
 class _Level(Bounded):

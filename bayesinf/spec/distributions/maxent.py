@@ -12,10 +12,10 @@ from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete, as_key
 from bayesinf.spec.distributions.tabulated import Piecewise
-from bayesinf.spec.expression import Constant, Expression, apply, placeholder
-from bayesinf.spec.graph import evaluate, names, substitute
-from bayesinf.spec.quadrature import gauss_legendre, trace
-from bayesinf.spec.shaping import broadcast_to
+from bayesinf.spec.expressions.expression import Constant, Expression, apply, placeholder
+from bayesinf.spec.expressions.graph import evaluate, names, substitute
+from bayesinf.spec.expressions.quadrature import gauss_legendre, trace
+from bayesinf.spec.expressions.shaping import broadcast_to
 
 type _Constraints = list[tuple[Callable[[Any], Any], float]]
 

@@ -12,9 +12,9 @@ from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import LogNormal, Normal, special
 from bayesinf.spec.distributions.flat import Flat, PowerLaw
 from bayesinf.spec.distributions.vectors import Dirichlet
-from bayesinf.spec.expression import Expression, Operand
+from bayesinf.spec.expressions.expression import Expression, Operand
+from bayesinf.spec.expressions.shaping import concatenate, logsumexp
 from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.shaping import concatenate, logsumexp
 
 
 @component

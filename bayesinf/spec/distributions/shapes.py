@@ -13,12 +13,12 @@ from bayesinf.spec.arrays import Shape as ArrayShape
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import normal_log_mass, wall
 from bayesinf.spec.distributions.base import Truncated, is_open
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, placeholder
-from bayesinf.spec.formulas import LOG_ROOT_2PI, log_exprel
-from bayesinf.spec.graph import substitute
-from bayesinf.spec.quadrature import integral, trace
-from bayesinf.spec.shaping import broadcast_to, logsumexp, total
-from bayesinf.spec.tracing import where
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, placeholder
+from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
+from bayesinf.spec.expressions.graph import substitute
+from bayesinf.spec.expressions.quadrature import integral, trace
+from bayesinf.spec.expressions.shaping import broadcast_to, logsumexp, total
+from bayesinf.spec.expressions.tracing import where
 
 # Stands in for an open end, since the gradient of an infinite limit is NaN.
 _FAR = 1e100

@@ -10,9 +10,9 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, as_array
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Truncated
-from bayesinf.spec.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.tracing import interval_index
 from bayesinf.spec.histograms import edges_of, is_histogram
-from bayesinf.spec.tracing import interval_index
 
 
 class Piecewise(Truncated):

@@ -8,9 +8,9 @@ from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import special
-from bayesinf.spec.expression import Constant, Expression, Operand
-from bayesinf.spec.shaping import total
-from bayesinf.spec.tracing import gammaln
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand
+from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.tracing import gammaln
 
 
 @component

@@ -10,7 +10,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, as_array, check_name
 from bayesinf.spec.component import Component, component
-from bayesinf.spec.expression import Constant, Expression, Operand
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand
 
 
 @component

@@ -10,13 +10,13 @@ from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
-from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
-from bayesinf.spec.graph import evaluate_at, known_entries
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.expressions.graph import evaluate_at, known_entries
+from bayesinf.spec.expressions.printing import numbers
+from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.histograms import counts_of, edges_of, is_histogram
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.parameter import parameters_of, typical_point
-from bayesinf.spec.printing import numbers
-from bayesinf.spec.shaping import total
 
 _NOT_NEGATIVE = "a count cannot be negative"
 

@@ -13,14 +13,27 @@ from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.population import Population
 from bayesinf.spec.error_models import ErrorModel
-from bayesinf.spec.expression import Constant, Expression, Operand, as_expression, placeholder
-from bayesinf.spec.graph import evaluate_at, is_pointwise, is_zero, names, substitute, transform
+from bayesinf.spec.expressions.expression import (
+    Constant,
+    Expression,
+    Operand,
+    as_expression,
+    placeholder,
+)
+from bayesinf.spec.expressions.graph import (
+    evaluate_at,
+    is_pointwise,
+    is_zero,
+    names,
+    substitute,
+    transform,
+)
+from bayesinf.spec.expressions.quadrature import trace
+from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel
+from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.measurements import Measured
 from bayesinf.spec.parameter import Parameter, parameters_of
-from bayesinf.spec.quadrature import trace
-from bayesinf.spec.shaping import broadcast_to, concatenate, gather, ravel
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS, UNIT_NORMAL
-from bayesinf.spec.tracing import where
 
 #: The name of the stand-in for x. No parameter can have it, since a name cannot begin with a space.
 X = " x"

@@ -10,7 +10,7 @@ from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, as_array, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expression import Constant, Expression, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression, as_expression
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Counts
 from bayesinf.spec.spectrum import Spectrum

@@ -10,11 +10,11 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, as_array, frozen
 from bayesinf.spec.component import component
 from bayesinf.spec.error_models import ErrorModel, Sigmas
-from bayesinf.spec.expression import Constant, Expression, Operand, as_expression
-from bayesinf.spec.graph import evaluate_at
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.expressions.graph import evaluate_at
+from bayesinf.spec.expressions.printing import numbers
+from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.printing import numbers
-from bayesinf.spec.tracing import where
 
 
 class Measured(Observation):

@@ -8,10 +8,10 @@ import numpy as np
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.shaping import ravel, stack, total
+from bayesinf.spec.expressions.tracing import interval_index, where
 from bayesinf.spec.observations.base import Likelihood
-from bayesinf.spec.shaping import ravel, stack, total
-from bayesinf.spec.tracing import interval_index, where
 
 
 @component

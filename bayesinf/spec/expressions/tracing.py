@@ -8,10 +8,17 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec import formulas, shaping
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.operations import OPERATIONS
-from bayesinf.spec.shaping import along, broadcast_to, concatenate, ravel, rearrange, total
+from bayesinf.spec.expressions import formulas, shaping
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
+from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.expressions.shaping import (
+    along,
+    broadcast_to,
+    concatenate,
+    ravel,
+    rearrange,
+    total,
+)
 
 subscript = shaping.subscript
 gammaln = partial(apply, "gammaln")

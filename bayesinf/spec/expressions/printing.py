@@ -3,9 +3,9 @@
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression
-from bayesinf.spec.graph import is_named, walk
-from bayesinf.spec.operations import OPERATIONS
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import is_named, walk
+from bayesinf.spec.expressions.operations import OPERATIONS
 
 _LONGEST = 400
 _ATOM = 9

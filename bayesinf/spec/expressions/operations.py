@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.spec import formulas
 from bayesinf.spec.arrays import Array, Shape
+from bayesinf.spec.expressions import formulas
 
 type Form = str | Callable[..., Any]
 
@@ -281,7 +281,7 @@ OPERATIONS: dict[str, Operation] = {
     ),
     "fixed_matvec": Operation(
         lambda matrix, transposed, vector: vector @ transposed[0],
-        "bayesinf.spec.fixed_matvec:fixed_matvec",
+        "bayesinf.spec.expressions.fixed_matvec:fixed_matvec",
         shape=lambda matrix, transposed, vector: matrix[:1],
     ),
     "lookup": Operation(_lookup, _lookup_tensor, "{}[{}]", shape=lambda *_: (), core=(1, 0)),

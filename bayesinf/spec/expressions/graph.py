@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expression import Constant, Expression, apply, compute, missing_axes
-from bayesinf.spec.operations import OPERATIONS
-from bayesinf.spec.shaping import broadcast_to, expand_dims, stack
+from bayesinf.spec.expressions.expression import Constant, Expression, apply, compute, missing_axes
+from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.expressions.shaping import broadcast_to, expand_dims, stack
 
 type Rule = Callable[[Expression], Expression]
 

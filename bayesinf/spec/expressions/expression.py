@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, as_array, frozen
-from bayesinf.spec.operations import OPERATIONS
+from bayesinf.spec.expressions.operations import OPERATIONS
 
 # A number, an array, a pandas column or an expression. Components hold it as an expression.
 type Operand = Any
@@ -36,7 +36,7 @@ def _method(name: str) -> Callable[..., Expression]:
 
 
 def _tracing() -> Any:
-    from bayesinf.spec import tracing
+    from bayesinf.spec.expressions import tracing
 
     return tracing
 
@@ -106,7 +106,7 @@ class Expression:
         return hash(self.digest)
 
     def __repr__(self) -> str:
-        from bayesinf.spec.printing import text
+        from bayesinf.spec.expressions.printing import text
 
         return text(self)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen, require
-from bayesinf.spec.expression import (
+from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
     Operand,
@@ -16,8 +16,8 @@ from bayesinf.spec.expression import (
     as_expression,
     placeholder,
 )
-from bayesinf.spec.graph import evaluate, transform, vectorise, walk
-from bayesinf.spec.shaping import total
+from bayesinf.spec.expressions.graph import evaluate, transform, vectorise, walk
+from bayesinf.spec.expressions.shaping import total
 
 #: An integral is built with each of these numbers of nodes. The last only checks the others.
 NODES = (24, 96, 384)

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape
-from bayesinf.spec.expression import Constant, Expression, Operand, apply, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 
 
 def from_end(axis: Any, ndim: int) -> Shape:

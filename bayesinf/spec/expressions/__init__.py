@@ -1,0 +1,1 @@
+"""Expressions: the graph, its operations, and NumPy's functions traced into it."""
