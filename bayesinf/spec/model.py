@@ -12,6 +12,7 @@ from bayesinf.errors import SpecError
 from bayesinf.report import html
 from bayesinf.spec import correlations as correlating
 from bayesinf.spec import description
+from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import check_name, require
 from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
@@ -50,6 +51,7 @@ class Model:
         observations: The observations by name.
         parameters: The free parameters by name.
         fixed: The values that `fix` has given, by name.
+        annotations: The `starts`, `fit_ranges` and `groups` of parameters that a file gave.
     """
 
     observations: Mapping[str, Observation]
@@ -58,6 +60,7 @@ class Model:
     correlated: Correlated
     fixed: Mapping[str, Expression]
     poi: str | None
+    annotations: Annotations
 
     def __init__(
         self, *observations: Observation, correlations: Any = None, poi: str | None = None
@@ -91,6 +94,7 @@ class Model:
             correlated=Correlated.of(pairs, parameters),
             fixed=MappingProxyType({}),
             poi=poi,
+            annotations=Annotations(),
         )
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
@@ -98,7 +102,8 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         observations = tuple(self.observations.values())
-        return assemble, (observations, dict(self.correlations), self.poi, dict(self.fixed))
+        pairs, fixed = dict(self.correlations), dict(self.fixed)
+        return assemble, (observations, pairs, self.poi, fixed, self.annotations)
 
     def __add__(self, other: "Model") -> "Model":
         other = Model(other) if isinstance(other, Observation) else other
@@ -117,6 +122,7 @@ class Model:
             correlating.normalise(self.correlations, other.correlations),
             pois.pop() if len(pois) == 1 else None,
             {**self.fixed, **other.fixed},
+            self.annotations | other.annotations,
         )
 
     def __radd__(self, other: Any) -> "Model":
@@ -138,7 +144,7 @@ class Model:
         self, observations: Iterable[Observation], correlations: Pairs | None = None
     ) -> "Model":
         pairs = self.correlations if correlations is None else correlations
-        return assemble(observations, pairs, self.poi, self.fixed)
+        return assemble(observations, pairs, self.poi, self.fixed, self.annotations)
 
     def fix(self, values: Changes = None, /, **named: Any) -> "Model":
         """Set parameters to values, and drop the parameters that then no longer matter.
@@ -174,9 +180,8 @@ class Model:
         model = model.transformed(
             lambda node: replace(node) if node.digest in untouched else drop_zeros(node)
         )
-        return assemble(
-            model.observations.values(), model.correlations, model.poi, {**self.fixed, **fixed}
-        )
+        observations, fixed = model.observations.values(), {**self.fixed, **fixed}
+        return assemble(observations, model.correlations, model.poi, fixed, model.annotations)
 
     def with_priors(self, priors: Changes = None, /, **named: Distribution) -> "Model":
         """Give parameters new priors."""
@@ -229,7 +234,8 @@ class Model:
         ]
         pairs = [{(new.get(a, a), new.get(b, b)): r} for (a, b), r in self.correlations.items()]
         poi = self.poi and new.get(self.poi, self.poi)
-        return assemble(observations, correlating.normalise(*pairs), poi, self.fixed)
+        annotations = self.annotations.renamed(new)
+        return assemble(observations, correlating.normalise(*pairs), poi, self.fixed, annotations)
 
     @cached_property
     def digest(self) -> bytes:
@@ -266,6 +272,7 @@ def assemble(
     correlations: Pairs,
     poi: str | None,
     fixed: Mapping[str, Expression],
+    annotations: Annotations | None = None,
 ) -> Model:
     """A model from the parts of another, less what refers to parameters that have gone."""
     observations = list(observations)
@@ -276,6 +283,7 @@ def assemble(
     vars(model).update(
         poi=poi if poi in model.parameters else None,
         fixed=MappingProxyType({k: v for k, v in fixed.items() if k not in model.parameters}),
+        annotations=(annotations or model.annotations).only(model.parameters),
     )
     return model
 

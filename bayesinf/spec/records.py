@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import error_models, spectrum
+from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.component import Component
 from bayesinf.spec.distributions import (
     continuous,
@@ -93,6 +94,7 @@ def record_of(model: Model) -> dict[str, Any]:
         "correlations": [[*pair, value] for pair, value in model.correlations.items()],
         "poi": model.poi,
         "fixed": [[name, plain(value)] for name, value in model.fixed.items()],
+        "annotations": model.annotations.record(),
     }
 
 
@@ -118,9 +120,9 @@ def model_of(record: dict[str, Any]) -> Model:
                 raise SpecError(f"an array has the shape {node.shape}")
             items.append(node)
     correlations = {(a, b): value for a, b, value in record["correlations"]}
-    return assemble(
-        built(record["observations"]), correlations, record["poi"], dict(built(record["fixed"]))
-    )
+    observations, fixed = built(record["observations"]), dict(built(record["fixed"]))
+    annotations = Annotations.of_record(record.get("annotations", []))
+    return assemble(observations, correlations, record["poi"], fixed, annotations)
 
 
 def _component(kind: Any, arguments: dict[str, Any]) -> Component:
