@@ -1,5 +1,6 @@
 """The exceptions that bayesinf raises."""
 
+from functools import singledispatch
 from typing import Any
 
 
@@ -19,16 +20,23 @@ class ImproperError(BayesinfError):
     """An integral diverges: the posterior, an evidence or a moment does not exist."""
 
 
+@singledispatch
+def as_fit(record: Any) -> Any:
+    """What users hold, for the record of a fit. Code that raises knows only the record."""
+    return record
+
+
 class ConvergenceError(BayesinfError):
-    """The answer could not be computed reliably.
+    """The answer could not be computed reliably."""
 
-    Attributes:
-        fit: The unfinished fit, to look at and never to quote. None if no draw was made.
-    """
-
-    def __init__(self, message: str, fit: Any = None) -> None:
+    def __init__(self, message: str, record: Any = None) -> None:
         super().__init__(message)
-        self.fit = fit
+        self._record = record
+
+    @property
+    def fit(self) -> Any:
+        """The unfinished fit, to look at and never to quote. None if no draw was made."""
+        return as_fit(self._record)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args

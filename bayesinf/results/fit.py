@@ -5,33 +5,33 @@ Methods import what answers them, so that a number never waits for pandas or mat
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from bayesinf.compiler.plan import Draws, Plan, require_model
-from bayesinf.errors import ConvergenceError, ImproperError, SpecError
+from bayesinf.compiler.plan import Plan, require_model
+from bayesinf.errors import as_fit
 from bayesinf.inference.posterior import Posterior
-from bayesinf.inference.tails import Tail
-from bayesinf.report import files, html
-from bayesinf.results import display, refusals, sampling, thinning, verdict, versions
-from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence, check_level
+from bayesinf.report import files
+from bayesinf.results import sampling
+from bayesinf.results.checks import predictions
+from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
 from bayesinf.results.marginal import Marginal
-from bayesinf.results.naming import as_list
+from bayesinf.results.solution import Solution, refit, solve
+from bayesinf.results.storage import export, saving
+from bayesinf.results.summaries import display, evidence, verdict
+from bayesinf.results.summaries.quantity import quantity_of
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.expressions.expression import Expression, as_expression
-from bayesinf.spec.expressions.graph import names, substitute
-from bayesinf.spec.expressions.quadrature import settled
-from bayesinf.spec.model import Changes, Model, changes, require_known
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.model import Changes, Model
 from bayesinf.spec.observations.base import Observation
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from bayesinf.results.goodness import Goodness
-    from bayesinf.results.maxima import Laplace
+    from bayesinf.results.checks.goodness import Goodness
+    from bayesinf.results.summaries.maxima import Laplace
 
 
 def fit(
@@ -51,170 +51,88 @@ def fit(
         ConvergenceError: The sampler cannot vouch for the answer.
     """
     model, seed = require_model(model, "fit"), sampling.check_seed(seed)
-    return fitted(model, seed, sampling.check_ess(ess), progress)
+    return Fit(solve(model, seed, sampling.check_ess(ess), progress))
 
 
-def fitted(
-    model: Model, seed: int, wanted: float, progress: bool | None, quick: bool = False
-) -> Fit:
-    """`fit`, with its arguments checked. A `quick` fit asks for less precision, and states it."""
-    plan, posterior = sampling.sample(model, seed, wanted, progress, quick)
-    result = Fit(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), wanted)
-    if posterior.failure:
-        raise ConvergenceError(refusals.unconverged(plan, posterior), result)
-    return result
+def load(path: Any) -> Fit:
+    """The fit that `fit.save` wrote, with the same numbers. Nothing in the file is run as code.
+
+    Raises:
+        SpecError: The file is missing or damaged, is no saved fit, or is of a newer format.
+    """
+    return Fit(saving.load(path))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """The posterior of a model. `fit[name]` and `fit[expression]` give marginals.
+    """The posterior of a model. `fit[name]` and `fit[expression]` give marginals."""
 
-    Attributes:
-        model: The spec.
-        seed: The seed that reproduces it.
-        method: "sampled"; or, after `with_priors`, "resampled" or "refitted".
-    """
+    solution: Solution
 
-    model: Model
-    seed: int
-    plan: Plan
-    posterior: Posterior
-    walls: tuple[str, ...] = ()
-    requested_ess: float = 0
-    method: str = "sampled"
-    #: The sampled fit that a resampled one was made from, and the priors in which they differ.
-    origin: Fit | None = None
-    changed: tuple[str, ...] = ()
-    #: The versions that a loaded fit was made with.
-    made_with: Mapping[str, str] | None = None
-    _marginals: dict[bytes, Marginal] = field(default_factory=dict, init=False)
-    _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
-    _thinned: dict[int, Fit] = field(default_factory=dict, init=False)
+    @property
+    def model(self) -> Model:
+        """The spec."""
+        return self.solution.model
 
-    def __post_init__(self) -> None:
-        refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
+    @property
+    def seed(self) -> int:
+        """The seed that reproduces it."""
+        return self.solution.seed
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from bayesinf.results import state
-
-        return state.fit_of, (state.state_of(self),)
-
-    def __deepcopy__(self, memo: Any) -> Fit:
-        return self
+    @property
+    def method(self) -> str:
+        """It is "sampled"; or, after `with_priors`, "resampled" or "refitted"."""
+        return self.solution.method
 
     @property
     def versions(self) -> dict[str, str]:
         """The versions of bayesinf and of its libraries that made these numbers."""
-        return dict(self.made_with or versions.installed())
+        return self.solution.versions
 
-    @cached_property
-    def sample_values(self) -> Draws:
-        """Every parameter at each weighted point."""
-        return self.plan.values(self.posterior.sample.x, [self.seed, 0])
+    @property
+    def walls(self) -> tuple[str, ...]:
+        return self.solution.walls
 
-    @cached_property
-    def draw_values(self) -> Draws:
-        """Every parameter at each equally weighted draw."""
-        chains, draws, size = self.posterior.draws.shape
-        return self.plan.values(self.posterior.draws.reshape(chains * draws, size), [self.seed, 1])
+    @property
+    def plan(self) -> Plan:
+        return self.solution.plan
 
-    def tail_values(self, tail: Tail) -> Draws:
-        """Every parameter along one far end of the posterior."""
-        if (end := (tail.position, tail.upper)) not in self._tails:
-            self._tails[end] = self.plan.values(tail.x, 0)
-        return self._tails[end]
+    @property
+    def posterior(self) -> Posterior:
+        return self.solution.posterior
 
-    def resolve(self, quantity: Any) -> Expression:
-        """A name, or an expression whose parameters are matched by name, in the model's terms."""
-        derived = {k: v for o in self.model.observations.values() for k, v in o.derived.items()}
-        known = {**self.model.fixed, **derived, **self.model.parameters}
-        if isinstance(quantity, str):
-            require_known([quantity], known, "parameter")
-            quantity = known[quantity]
-        elif not isinstance(quantity, Expression | list | tuple):
-            raise SpecError(f"a fit is indexed by a name or an expression, not by {quantity!r}")
-        expression = as_expression(quantity)
-        used = names(expression)
-        require_known(used, known, "parameter")
-        for name, node in used.items():
-            if node.shape != known[name].shape:
-                raise SpecError(f"{name!r} has shape {known[name].shape} here, not {node.shape}")
-        expression = substitute(expression, known)
-        if names(expression).keys() & self.model.fixed.keys():
-            return self.resolve(expression)
-        return settled(expression, lambda: self.plan.values(self.posterior.few_draws(), 0))
-
-    def sized_for(self, expressions: Sequence[Expression]) -> Fit:
-        """This fit; or one with fewer points, if these quantities would not fit in memory."""
-        count = thinning.affordable(self.plan, expressions, self.requested_ess)
-        if count >= len(self.posterior.sample.x):
-            return self
-        if count not in self._thinned:
-            self._thinned.clear()
-            sample = thinning.thinned(self.posterior.sample, count, self.seed)
-            self._thinned[count] = replace(self, posterior=replace(self.posterior, sample=sample))
-        return self._thinned[count]
+    def __deepcopy__(self, memo: Any) -> Fit:
+        return self
 
     def __getitem__(self, quantity: str | Expression) -> Marginal:
-        expression = self.resolve(quantity)
-        if expression.digest not in self._marginals:
-            if len(self._marginals) > 64:
-                self._marginals.clear()
-            self._marginals[expression.digest] = Marginal(self.sized_for([expression]), expression)
-        return self._marginals[expression.digest]
+        return Marginal(quantity_of(self.solution, quantity))
 
     def __contains__(self, name: object) -> bool:
         return name in self.model.parameters
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.model.parameters)
 
     def log_integral(self) -> Estimate:
         """ln of the integral of prior times likelihood, with improper priors as they stand."""
-        found = self.posterior.evidence
-        if found is None:
-            raise ConvergenceError(
-                "the evidence cannot be trusted, because the posterior is too far from any "
-                "Gaussian for so few draws; fit again with a larger ess=",
-                self,
-            )
-        return Estimate(found.log, found.error)
+        return evidence.log_integral(self.solution)
 
     def evidence(self) -> Evidence:
         """The probability of the data under the model. It needs proper priors."""
-        for name, parameter in self.model.parameters.items():
-            if not parameter.prior.is_proper:
-                raise ImproperError(
-                    f"there is no evidence, because the prior of {name!r}, {parameter.prior}, is "
-                    f"improper; bound it, as in model.with_priors({{{name!r}: bi.Uniform(...)}})"
-                )
-        return Evidence(self.log_integral())
+        return evidence.evidence(self.solution)
 
     def refit(self, model: Model) -> Fit:
         """Another model, fitted with the seed and the precision of this one."""
-        return fit(model, self.seed, self.requested_ess or None)
+        return Fit(refit(self.solution, require_model(model, "refit")))
 
     def with_priors(self, priors: Changes = None, /, **named: Distribution) -> Fit:
         """The fit under other priors: by resampling where that is valid, and else by a refit.
 
         Its `method` tells which.
         """
-        from bayesinf.results import priors as prior_changes
+        from bayesinf.results.comparison.priors import with_priors
 
-        model, origin = self.model.with_priors(priors, **named), self.origin or self
-        changed = [*self.changed, *changes(priors, named, self.model.parameters, "parameter")]
-        changed = list(dict.fromkeys(changed))
-        if (found := prior_changes.resampled(origin, model, changed)) is None:
-            return replace(self.refit(model), method="refitted")
-        return replace(
-            origin,
-            model=model,
-            plan=found[0],
-            posterior=found[1],
-            method="resampled",
-            origin=origin,
-            changed=tuple(changed),
-        )
+        return Fit(with_priors(self.solution, priors, named))
 
     def compare_priors(
         self, name: str, priors: Any, of: Any = None, level: float = 0.95
@@ -229,9 +147,9 @@ class Fit:
 
         The other columns are `median`, `log_evidence`, `method` and the limit's `mc_error`.
         """
-        from bayesinf.results import priors as prior_changes
+        from bayesinf.results.comparison import sensitivity
 
-        return prior_changes.compare_priors(self, name, priors, of, level)
+        return sensitivity.compare_priors(self.solution, name, priors, of, level)
 
     def likelihood(self, grid: Mapping[str, Any], name: str | None = None) -> Observation:
         """The joint marginal likelihood of up to three parameters, as an observation.
@@ -240,27 +158,23 @@ class Fit:
             grid: The rising values of each parameter. They must cover the combined posterior.
             name: The name of the observation.
         """
-        from bayesinf.results import likelihoods
+        from bayesinf.results.summaries import likelihoods
 
-        return likelihoods.observation(self, grid, name)
+        return likelihoods.observation(self.solution, grid, name)
 
     def laplace(self) -> Laplace:
         """The Gaussian approximation: `.mode`, `.covariance` and `.log_evidence`."""
-        from bayesinf.results import maxima
+        from bayesinf.results.summaries import maxima
 
-        return maxima.laplace(self)
+        return maxima.laplace(self.solution)
 
     def predict(self, observation: str, x: Any = None) -> Marginal:
         """The marginal of an observation's expectation, at its own points or at new x."""
-        from bayesinf.results import predictions
-
-        return predictions.predict(self, observation, x)
+        return Marginal(predictions.predict(self.solution, observation, x))
 
     def residuals(self, observation: str) -> pd.DataFrame:
         """Each point's `data`, median `prediction`, `error` and `pull`."""
-        from bayesinf.results import predictions
-
-        return predictions.residuals(self, observation)
+        return predictions.residuals(self.solution, observation)
 
     def membership(self, observation: str, values: Any = None, signal: int = 0) -> Any:
         """Each event's probability of being signal, or each point's of being an outlier.
@@ -270,9 +184,7 @@ class Fit:
             values: Other values to ask about, in place of the data.
             signal: Which term of the spectrum is the signal. By default, the first.
         """
-        from bayesinf.results import predictions
-
-        return predictions.membership(self, observation, values, signal)
+        return predictions.membership(self.solution, observation, values, signal)
 
     def goodness_of_fit(self, statistic: Any = None) -> Goodness:
         """The posterior predictive `.p_value`; and `.chi2` and `.dof`, where they apply.
@@ -281,16 +193,16 @@ class Fit:
             statistic: A function of (data, prediction) that grows with the misfit, and is summed
                 over the observations. By default it is the chi-squared, or the Poisson deviance.
         """
-        from bayesinf.results import goodness
+        from bayesinf.results.checks import goodness
 
-        return goodness.goodness_of_fit(self, statistic)
+        return goodness.goodness_of_fit(self.solution, statistic)
 
     def pulls(self) -> pd.DataFrame:
         """For each source, and each other parameter whose prior peaks: its `pull` from the prior
         mean and its `constraint`, both in sigmas of the prior."""
-        from bayesinf.results import budget
+        from bayesinf.results.checks import budget
 
-        return budget.pulls(self)
+        return budget.pulls(self.solution)
 
     def error_budget(self, name: Any, groups: Any = None) -> pd.DataFrame:
         """The `error` that each source puts on a quantity, and the "statistical" rest.
@@ -299,9 +211,9 @@ class Fit:
             name: A name or an expression.
             groups: Maps a label to the sources that are to share a row.
         """
-        from bayesinf.results import budget
+        from bayesinf.results.checks import budget
 
-        return budget.error_budget(self, name, groups)
+        return budget.error_budget(self.solution, name, groups)
 
     def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
         """One row for each parameter or element.
@@ -309,21 +221,19 @@ class Fit:
         The columns are `mean` and `std` (NaN if they do not exist), `median` and its `mc_error`,
         the central interval from `lower` to `upper`, the 95 % `upper_limit`, and `ess`.
         """
-        from bayesinf.results import tables
+        from bayesinf.results.summaries import tables
 
-        return tables.summary(self, level, self.model.parameters)
+        return tables.summary(self.solution, level, self.model.parameters)
 
     def covariance(self, names: Any = None) -> pd.DataFrame:
         """The posterior covariance of all the parameters, or of these names and expressions."""
-        from bayesinf.results import tables
+        from bayesinf.results.summaries import tables
 
-        return tables.covariance(self, names)
+        return tables.covariance(self.solution, names)
 
     def to_arviz(self) -> xr.DataTree:
         """The draws, the sampler's statistics, the data and the pointwise log likelihood."""
-        from bayesinf.results import export
-
-        return export.to_arviz(self)
+        return export.to_arviz(self.solution)
 
     def plot(
         self,
@@ -346,25 +256,25 @@ class Fit:
         """
         from bayesinf.results.plots import observations
 
-        return observations.figure(self, observation, ax, xlabel, ylabel, bins, x)
+        return observations.figure(self.solution, observation, ax, xlabel, ylabel, bins, x)
 
     def plot_corner(self, names: Any = None) -> Any:
         """Each marginal and each pair, for up to twelve names or expressions; by default six."""
         from bayesinf.results.plots import marginals
 
-        return marginals.pairs(self, names)
+        return marginals.pairs(self.solution, names)
 
     def plot_priors(self, name: str, priors: Any, of: Any = None, ax: Any = None) -> Any:
         """The posterior under each of several priors. The arguments are as for `compare_priors`."""
         from bayesinf.results.plots import marginals
 
-        return marginals.under_priors(self, name, priors, of, ax)
+        return marginals.under_priors(self.solution, name, priors, of, ax)
 
     def plot_pulls(self, ax: Any = None, most: int = 30) -> Any:
         """The table of `pulls` as a figure, for the `most` sources that the data changed most."""
         from bayesinf.results.plots import sources
 
-        return sources.pulls(self, most, ax)
+        return sources.pulls(self.solution, most, ax)
 
     def plot_error_budget(
         self, name: Any, groups: Any = None, ax: Any = None, most: int = 15
@@ -372,16 +282,14 @@ class Fit:
         """The table of `error_budget` as a figure. Past the `most` largest, rows are joined."""
         from bayesinf.results.plots import sources
 
-        return sources.budget(self, name, groups, most, ax)
+        return sources.budget(self.solution, name, groups, most, ax)
 
     def latex(self, names: Any = None, level: float = 0.95) -> str:
         """A LaTeX tabular of the parameters, or of these names and expressions.
 
         One that comes close to a bound of its prior also gets a limit, at this level.
         """
-        chosen = [p.name for p in verdict.leading(self)] if names is None else names
-        marginals = [self[q] for q in as_list(chosen)]
-        return display.table_latex(marginals, check_level(level))
+        return display.fit_latex(self.solution, names, level)
 
     def report(self, path: Any, odds: Any = None) -> None:
         """Write one self-contained HTML page: the result, the model, figures, seed and versions.
@@ -390,22 +298,22 @@ class Fit:
             path: The file.
             odds: A result of `bi.odds` that has this fit on one side, to be shown too.
         """
-        from bayesinf.results import page
+        from bayesinf.results.storage import page
 
         files.writable(path)
-        files.write(path, page.page(self, odds).encode("utf-8", "replace"))
+        files.write(path, page.page(self.solution, odds).encode("utf-8", "replace"))
 
     def save(self, path: Any) -> None:
         """Write the fit and its spec to a netCDF file, which `bi.load` and ArviZ both open."""
-        from bayesinf.results import saving
-
-        saving.save(self, path)
+        saving.save(self.solution, path)
 
     def _repr_html_(self) -> str:
-        title = html.tag("b", verdict.title(self))
-        return html.block(html.tag("p", title, f" (seed {self.seed})"), display.fit_html(self))
+        return display.fit_block(self.solution)
 
     def __str__(self) -> str:
-        return verdict.text(self)
+        return verdict.text(self.solution)
 
     __repr__ = __str__
+
+
+as_fit.register(Solution, Fit)

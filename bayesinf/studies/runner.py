@@ -22,8 +22,9 @@ import pandas as pd
 from bayesinf.errors import BayesinfError, SpecError
 from bayesinf.inference.target import core_limit, cores
 from bayesinf.report.progress import Progress
-from bayesinf.results.fit import Fit, fitted
+from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_seed
+from bayesinf.results.solution import solve
 from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Checkpoint, Row
 
@@ -44,7 +45,7 @@ class _Job:
     def row(self, key: bytes, model: Model) -> Row:
         seed = int.from_bytes(sha256(b"%d" % self.seed + key).digest()[:6])
         try:
-            return _as_row(self.statistic(fitted(model, seed, 0, False, self.quick)))
+            return _as_row(self.statistic(Fit(solve(model, seed, 0, False, self.quick))))
         except _NotANumber:
             raise
         except BayesinfError as error:

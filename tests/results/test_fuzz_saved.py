@@ -13,7 +13,7 @@ import pytest
 from fuzzing import damage, mutate, run_capped
 
 import bayesinf as bi
-from bayesinf.results import saving
+from bayesinf.results.storage import saving
 
 SAVED = Path(__file__).parent / "format_1.nc"
 COUNT = int(os.environ.get("BAYESINF_FUZZ", 300))
@@ -45,7 +45,7 @@ def with_a_false_state(seed):
     """Its checksum is right, so only the checks of the contents can stop it."""
     state, arrays, _ = original()
     text = json.dumps(mutate(state, Random(seed))).encode()
-    parts = {"state": text, "arrays": arrays, "sha256": saving._seal(text, arrays)}
+    parts = {"state": text, "arrays": arrays, "sha256": saving.seal_of(text, arrays)}
     with tempfile.TemporaryDirectory() as folder:
         with h5py.File(path := Path(folder) / "fit.nc", "w") as file:
             file.attrs["bayesinf_format"] = 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bayesinf as bi
-from bayesinf.results.saving import packed, unpacked
+from bayesinf.results.storage.saving import packed, unpacked
 from bayesinf.spec import records
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.observations.tabulated import GridLikelihood

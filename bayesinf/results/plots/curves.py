@@ -10,7 +10,8 @@ from scipy.ndimage import uniform_filter1d
 from bayesinf.inference.sample import Ranked, Sample, batch_error
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.figures.densities import Density
-from bayesinf.results.marginal import Marginal
+from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions import plotting
 
@@ -18,13 +19,13 @@ from bayesinf.spec.distributions import plotting
 _FEWEST = 400
 
 
-def density(marginal: Marginal, label: str) -> Density:
-    if marginal.is_discrete:
-        x, y = np.array(list(marginal.probabilities.items()), float).T
+def density(quantity: Quantity, label: str) -> Density:
+    if quantity.is_discrete:
+        x, y = np.array(list(probabilities.of_each_value(quantity).items()), float).T
         return Density(x, y, label, discrete=True)
-    sample, values, support = marginal._sample, marginal._values[:, 0], marginal._support(0)
+    sample, values, support = quantity.sample, quantity.values[:, 0], quantity.support(0)
 
-    atoms, masses = marginal._ranked(0).atoms
+    atoms, masses = quantity.ranked(0).atoms
     is_spike = (masses > 0.02) & (masses > 2 * sample.weights.max())
     spikes, smooth = (
         list(zip(atoms[is_spike], masses[is_spike], strict=True)),
@@ -37,7 +38,7 @@ def density(marginal: Marginal, label: str) -> Density:
         part = Sample(values[chosen], sample.log_weights[chosen], sample.batch[chosen])
         return Ranked(part, values[chosen])
 
-    ranked = marginal._ranked(0) if smooth.all() else among(smooth, values)
+    ranked = quantity.ranked(0) if smooth.all() else among(smooth, values)
     x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support, ranked.values[0] > 0)
     if log:
         with np.errstate(divide="ignore", invalid="ignore"):

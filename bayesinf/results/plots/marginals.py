@@ -11,13 +11,13 @@ from bayesinf.report.figures import corner, densities, rows
 from bayesinf.report.figures.canvas import percent, raised
 from bayesinf.report.figures.contours import Variable
 from bayesinf.report.figures.densities import Density
-from bayesinf.results import priors as prior_changes
-from bayesinf.results import tables
+from bayesinf.results.comparison import sensitivity
 from bayesinf.results.estimate import level_of
-from bayesinf.results.fit import Fit
-from bayesinf.results.marginal import Marginal
 from bayesinf.results.plots.curves import density
-from bayesinf.results.verdict import leading
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries.quantity import Quantity, quantities_of, quantity_of
+from bayesinf.results.summaries.verdict import leading
 from bayesinf.spec.distributions import plotting
 
 MOST_IN_CORNER = 12
@@ -27,14 +27,14 @@ _CONTOURED = 12_000
 _KINDS = ("central", "shortest", "upper", "lower")
 
 
-def _prior(marginal: Marginal, posterior: Density, x: Any, label: str) -> Density | None:
-    prior = marginal._own_prior
+def _prior(quantity: Quantity, posterior: Density, x: Any, label: str) -> Density | None:
+    prior = quantity.own_prior
     if prior is None:
         return None
     found = plotting.curve(prior, x, label)
     if prior.is_proper:
         return found
-    middle = marginal._ranked(0).value_at(np.array([0.25, 0.5, 0.75]))
+    middle = quantity.ranked(0).value_at(np.array([0.25, 0.5, 0.75]))
     scale = 0.25 * (np.interp(middle, posterior.x, posterior.y) / prior.pdf(middle)).max()
     return replace(
         found,
@@ -43,87 +43,100 @@ def _prior(marginal: Marginal, posterior: Density, x: Any, label: str) -> Densit
     )
 
 
-def marginal(
-    marginal: Marginal, ax: Any, level: float | None, kind: str, label: Any, prior: bool
+def figure(
+    quantity: Quantity,
+    ax: Any = None,
+    level: float | None = None,
+    kind: str = "central",
+    label: Any = None,
+    prior: bool = True,
 ) -> Any:
     if kind not in _KINDS:
         raise SpecError(f"kind is {kind!r}, but it must be one of {', '.join(map(repr, _KINDS))}")
     level = level_of(kind, level)
-    if marginal.shape:
-        return _each_element(marginal, ax, level, kind, label)
-    own = density(marginal, marginal._what if label is None else str(label))
-    shaded = ("", []) if own.discrete or own.spikes else _shaded(marginal, level, kind)
-    priors = [_prior(marginal, own, own.x, "Prior")] if prior else []
-    return densities.figure([own], marginal.label, marginal.unit, ax, priors, shaded)
+    if quantity.shape:
+        return _each_element(quantity, ax, level, kind, label)
+    own = density(quantity, quantity.title if label is None else str(label))
+    shaded = ("", []) if own.discrete or own.spikes else _shaded(quantity, level, kind)
+    priors = [_prior(quantity, own, own.x, "Prior")] if prior else []
+    return densities.figure([own], quantity.label, quantity.unit, ax, priors, shaded)
 
 
-def _each_element(marginal: Marginal, ax: Any, level: float, kind: str, label: Any) -> Any:
+def _each_element(quantity: Quantity, ax: Any, level: float, kind: str, label: Any) -> Any:
     if kind in ("upper", "lower"):
-        values, ends = np.ravel(getattr(marginal, f"{kind}_limit")(level)), None
+        values, ends = np.ravel(probabilities.limit(quantity, level, kind)), None
         words, marker = f"{percent(level)} {kind} limit", "v" if kind == "upper" else "^"
     else:
         values, ends = (
-            np.ravel(marginal.median),
-            np.reshape(marginal.interval(level, kind), (2, -1)),
+            np.ravel(probabilities.median(quantity)),
+            np.reshape(probabilities.interval(quantity, level, kind), (2, -1)),
         )
         words, marker = f"Median and {percent(level)} {kind} interval", "o"
-    labels = words if label is None else str(label), marginal.label, marginal.unit
+    labels = words if label is None else str(label), quantity.label, quantity.unit
     return rows.elements(np.asarray(values), ends, marker, *labels, ax)
 
 
-def _shaded(marginal: Marginal, level: float, kind: str) -> tuple[str, list[Any]]:
-    width, unit = np.ptp(marginal.interval()) / 2, f" {marginal.unit}".rstrip()
+def _shaded(quantity: Quantity, level: float, kind: str) -> tuple[str, list[Any]]:
+    width, unit = np.ptp(probabilities.interval(quantity)) / 2, f" {quantity.unit}".rstrip()
 
     def written(value: float) -> str:
         digits, _, exponent = rounding.limit(value, width).partition("e")
         return digits.replace("-", "−") + (exponent and f" × {raised(int(exponent))}")
 
     if kind == "upper":
-        limit = marginal.upper_limit(level)
+        limit = probabilities.limit(quantity, level, kind)
         return f"{percent(level)} limit: < {written(limit)}{unit}", [(-np.inf, limit)]
     if kind == "lower":
-        limit = marginal.lower_limit(level)
+        limit = probabilities.limit(quantity, level, kind)
         return f"{percent(level)} limit: > {written(limit)}{unit}", [(limit, np.inf)]
-    pieces = marginal.regions(level) if kind == "shortest" else [marginal.interval(level)]
+    pieces = (
+        probabilities.regions(quantity, level)
+        if kind == "shortest"
+        else [probabilities.interval(quantity, level)]
+    )
     ends = f": {written(pieces[0][0])} to {written(pieces[0][1])}" if len(pieces) == 1 else ""
     return f"{percent(level)} {kind}{ends}", pieces
 
 
-def under_priors(fit: Fit, name: Any, priors: Any, of: Any, ax: Any) -> Any:
+def under_priors(solution: Solution, name: Any, priors: Any, of: Any, ax: Any) -> Any:
     watched = name if of is None else of
-    labelled = [(k, f[watched]) for k, f in prior_changes.each(fit, name, priors, watched)]
-    curves = [density(marginal, str(label)) for label, marginal in labelled]
+    labelled = [
+        (k, quantity_of(f, watched)) for k, f in sensitivity.each(solution, name, priors, watched)
+    ]
+    curves = [density(quantity, str(label)) for label, quantity in labelled]
     x = np.unique(np.concatenate([curve.x for curve in curves]))
     pairs = zip(labelled, curves, strict=True)
-    shown = [_prior(marginal, curve, x, "Priors") for (_, marginal), curve in pairs]
+    shown = [_prior(quantity, curve, x, "Priors") for (_, quantity), curve in pairs]
     first = labelled[0][1]
     return densities.figure(curves, first.label, first.unit, ax, shown if of is None else ())
 
 
-def pairs(fit: Fit, quantities: Any) -> Any:
+def pairs(solution: Solution, quantities: Any) -> Any:
     if quantities is None:
-        chosen = [p.name for p in leading(fit) if p.size <= MOST_IN_CORNER]
-        marginals = _elements(fit, chosen)[:_USUAL_IN_CORNER]
+        chosen = [p.name for p in leading(solution) if p.size <= MOST_IN_CORNER]
+        marginals = _elements(solution, chosen)[:_USUAL_IN_CORNER]
     else:
-        marginals = _elements(fit, quantities)
+        marginals = _elements(solution, quantities)
     if not 1 <= len(marginals) <= MOST_IN_CORNER:
         raise SpecError(
             f"a corner plot takes 1 to {MOST_IN_CORNER} numbers, and there are {len(marginals)}; "
             "give a list of names, or of elements such as parameter[0]"
         )
-    titles = ["" if m.is_discrete else f"${m._rounded(0).latex()}$" for m in marginals]
-    sample, chosen = marginals[0]._sample, np.arange(len(marginals[0]._sample.x))
+    titles = [
+        "" if m.is_discrete else f"${probabilities.rounded(m, 0).latex()}$" for m in marginals
+    ]
+    sample, chosen = marginals[0].sample, np.arange(len(marginals[0].sample.x))
     weights, effective = sample.weights, min(_CONTOURED, *(m.ess for m in marginals))
     if len(chosen) > 1.5 * _CONTOURED:
         chosen = np.sort(sample.resampled(_CONTOURED, np.random.default_rng(0)))
         weights = np.full(_CONTOURED, 1 / _CONTOURED)
     variables = [
-        Variable(m._values[chosen, 0], density(m, m.label), m.interval(), m.unit, title)
+        Variable(m.values[chosen, 0], density(m, m.label), probabilities.interval(m), m.unit, title)
         for m, title in zip(marginals, titles, strict=True)
     ]
     return corner.figure(variables, weights, effective)
 
 
-def _elements(fit: Fit, quantities: Any) -> list[Marginal]:
-    whole = tables.marginals(fit, quantities)
+def _elements(solution: Solution, quantities: Any) -> list[Quantity]:
+    whole = quantities_of(solution, quantities)
     return [m[index] if index else m for m in whole for index in np.ndindex(m.shape)]

@@ -10,10 +10,10 @@ from scipy.special import betaincinv
 from bayesinf.errors import SpecError
 from bayesinf.report.figures import data
 from bayesinf.report.figures.data import LEVELS, Band, Panel, Points
-from bayesinf.results import predictions
-from bayesinf.results.fit import Fit
+from bayesinf.results.checks import predictions
 from bayesinf.results.naming import as_list
 from bayesinf.results.plots import marginals
+from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.error_models import Asymmetric
 from bayesinf.spec.expressions.expression import Constant, Expression
@@ -28,33 +28,41 @@ MOST_PANELS = 12
 _SMOOTH = 300
 
 
-def figure(fit: Fit, chosen: Any, ax: Any, xlabel: Any, ylabel: Any, bins: Any, x: Any) -> Any:
+def figure(
+    solution: Solution,
+    chosen: Any = None,
+    ax: Any = None,
+    xlabel: Any = None,
+    ylabel: Any = None,
+    bins: Any = None,
+    x: Any = None,
+) -> Any:
     if chosen is None:
-        chosen = drawable(fit)[:MOST_PANELS]
+        chosen = drawable(solution)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
-            return marginals.pairs(fit, None)
+            return marginals.pairs(solution, None)
     listed = as_list(chosen)
     if not listed or (ax is not None and len(listed) > 1):
         raise SpecError(f"ax= takes one observation, so name it, as in fit.plot({listed[:1]!r})")
     labels: Any = {
         k: str(v) for k, v in (("x_label", xlabel), ("y_label", ylabel)) if v is not None
     }
-    observations = [predictions.observation_of(fit, name) for name in listed]
-    labels |= {"title": ""} if len(fit.model.observations) == 1 else {}
-    return data.figure([replace(_panel(fit, o, bins, x), **labels) for o in observations], ax)
+    observations = [predictions.observation_of(solution, name) for name in listed]
+    labels |= {"title": ""} if len(solution.model.observations) == 1 else {}
+    return data.figure([replace(_panel(solution, o, bins, x), **labels) for o in observations], ax)
 
 
-def drawable(fit: Fit) -> list[str]:
+def drawable(solution: Solution) -> list[str]:
     return [
         name
-        for name, o in fit.model.observations.items()
+        for name, o in solution.model.observations.items()
         if not isinstance(o, Likelihood) and (o.data.size or isinstance(o, Events))
     ]
 
 
-def _panel(fit: Fit, observation: Observation, bins: Any, x: Any) -> Panel:
+def _panel(solution: Solution, observation: Observation, bins: Any, x: Any) -> Panel:
     if isinstance(observation, Events):
-        return _events(fit, observation, bins)
+        return _events(solution, observation, bins)
     expected = observation.prediction
     y, own_x = observation.data.ravel(), x is None
     x = getattr(observation, "x", None) if own_x else as_array(x, "x")
@@ -63,23 +71,23 @@ def _panel(fit: Fit, observation: Observation, bins: Any, x: Any) -> Panel:
     has_x = x is not None and x.shape == y.shape and np.isfinite(x).all()
     x = x if has_x else np.arange(len(y), dtype=float)
     names = observation.labels or ([""] if len(y) == 1 else None)
-    pulls = predictions.against_data(fit, observation)["pull"]
+    pulls = predictions.against_data(solution, observation)["pull"]
     points = Points(x, y, None, pulls, names=None if has_x else names)
     if isinstance(observation, Measured):
-        points, x_label, y_label = _measured(fit, observation, points), "Point", "Value"
+        points, x_label, y_label = _measured(solution, observation, points), "Point", "Value"
     elif isinstance(observation, Trials):
         points, x_label, y_label = _fractions(observation, points), "Point", "Fraction of successes"
         expected = observation.probability
     else:
         points, x_label, y_label = _counts(points), "Bin", "Counts"
-    quantiles = predictions.quantiles(fit, observation, expected, LEVELS)
+    quantiles = predictions.quantiles(solution, observation, expected, LEVELS)
     band = _at_points(x, quantiles)
     if isinstance(observation, Curve):
         y_label = "y"
         order = np.argsort(x)
         band = Band(x[order], quantiles[:, order]) if np.ptp(x) else band
         with suppress(SpecError):  # With shifts for each point, it has no value between them.
-            band = _smooth(fit, observation, x) if has_x and own_x else band
+            band = _smooth(solution, observation, x) if has_x and own_x else band
     if bins is not None and isinstance(observation, Counts):
         return _in_bins(observation.name, points, quantiles, bins)
     x_label = "x" if has_x else "" if names and len(names) <= 40 else x_label
@@ -110,13 +118,13 @@ def _at_points(x: Array, quantiles: Array) -> Band:
     return Band(x, quantiles[:, order])
 
 
-def _smooth(fit: Fit, curve: Curve, x: Array) -> Band:
+def _smooth(solution: Solution, curve: Curve, x: Array) -> Band:
     grid = np.union1d(
         np.linspace(x.min(), x.max(), _SMOOTH), np.quantile(x, np.linspace(0, 1, 200))
     )
     if len(grid) == 1:
         raise SpecError("all the points have one x")
-    return Band(grid, predictions.quantiles(fit, None, curve.at_new(grid, whole=True), LEVELS))
+    return Band(grid, predictions.quantiles(solution, None, curve.at_new(grid, whole=True), LEVELS))
 
 
 def _counts(points: Points) -> Points:
@@ -133,9 +141,9 @@ def _fractions(trials: Trials, points: Points) -> Points:
     return replace(points, y=y, errors=np.abs([lower, upper] - y), pulls=pulls)
 
 
-def _measured(fit: Fit, observation: Measured, points: Points) -> Points:
+def _measured(solution: Solution, observation: Measured, points: Points) -> Points:
     def median(expression: Expression) -> Array:
-        return predictions.quantiles(fit, observation, expression, [0.5])[0]
+        return predictions.quantiles(solution, observation, expression, [0.5])[0]
 
     model = (
         observation.y_errors if isinstance(observation, Curve) else observation.residual_model[0]
@@ -152,35 +160,37 @@ def _measured(fit: Fit, observation: Measured, points: Points) -> Points:
     )
 
 
-def _events(fit: Fit, events: Events, bins: Any) -> Panel:
+def _events(solution: Solution, events: Events, bins: Any) -> Panel:
     if not (bins is None or (isinstance(bins, int | np.integer) and 1 <= bins <= 10_000)):
         raise SpecError(f"for the events {events.name!r}, bins must be a number from 1 to 10,000")
     counts, edges = events.binned(bins), events.edges(bins)
-    pulls = predictions.against_data(fit, counts)["pull"]
+    pulls = predictions.against_data(solution, counts)["pull"]
     # The outer bins of an open range take in the tails, but a picture of them should not.
     y = np.histogram(events.data, edges)[0].astype(float)
     points = _counts(Points(counts.x, y, None, pulls))
     # A narrow peak falls between evenly spaced points, but not between its own events.
     x = np.quantile(np.append(events.data, edges), np.linspace(0, 1, 2 * _SMOOTH))
     x = np.union1d(x.clip(edges[0], edges[-1]), np.linspace(edges[0], edges[-1], 2 * _SMOOTH))
-    x, width = np.union1d(x, _around_peaks(fit, events, edges)), edges[1] - edges[0]
+    x, width = np.union1d(x, _around_peaks(solution, events, edges)), edges[1] - edges[0]
     expected = width * events.at_new(x)
     terms = [i for i, shape in enumerate(events.spectrum.shapes) if shape is not None]
     parts = [
         (
             _name(events.spectrum.yields[i], events.spectrum.shapes[i]),
-            predictions.quantiles(fit, None, expected * events.share(Constant(x), i), [0.5])[0],
+            predictions.quantiles(solution, None, expected * events.share(Constant(x), i), [0.5])[
+                0
+            ],
         )
         for i in (terms if 1 < len(terms) <= 5 else ())
     ]
-    band = Band(x, predictions.quantiles(fit, None, expected, LEVELS), parts)
+    band = Band(x, predictions.quantiles(solution, None, expected, LEVELS), parts)
     return Panel("", points, band, events.name, f"Events / {width:.3g}", counts=True)
 
 
-def _around_peaks(fit: Fit, events: Events, edges: Array) -> Array:
+def _around_peaks(solution: Solution, events: Events, edges: Array) -> Array:
     """Points that close in on each peak from both sides, so that its flanks come down."""
     peaks = [s.peak for s in events.spectrum.shapes if s is not None and s.peak is not None]
-    centres = [predictions.quantiles(fit, None, peak, [0.5]).item() for peak in peaks]
+    centres = [predictions.quantiles(solution, None, peak, [0.5]).item() for peak in peaks]
     steps = (edges[1] - edges[0]) * np.geomspace(1e-4, 1, 40)
     return np.add.outer(centres, [*-steps, *steps]).clip(edges[0], edges[-1])
 

@@ -7,7 +7,10 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.report.figures import rows
 from bayesinf.report.figures.canvas import with_unit
-from bayesinf.results.fit import Fit
+from bayesinf.results.checks import budget as sources
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries import means
+from bayesinf.results.summaries.quantity import quantity_of
 
 
 def _check_most(most: Any) -> int:
@@ -16,12 +19,14 @@ def _check_most(most: Any) -> int:
     return int(most)
 
 
-def _labels(fit: Fit, names: Any) -> list[str]:
-    return [getattr(fit.model.parameters.get(name), "label", "") or str(name) for name in names]
+def _labels(solution: Solution, names: Any) -> list[str]:
+    return [
+        getattr(solution.model.parameters.get(name), "label", "") or str(name) for name in names
+    ]
 
 
-def pulls(fit: Fit, most: int, ax: Any) -> Any:
-    table = fit.pulls()
+def pulls(solution: Solution, most: int = 30, ax: Any = None) -> Any:
+    table = sources.pulls(solution)
     if table.empty:
         raise SpecError("the model has no source, nor any other parameter whose prior peaks")
     # How far the data moved each, as the divergence of one normal from the other.
@@ -29,15 +34,20 @@ def pulls(fit: Fit, most: int, ax: Any) -> Any:
     moved = table["pull"] ** 2 + variance - np.log(variance + 1e-300)
     table = table[moved.rank(ascending=False, method="first") <= _check_most(most)]
     columns = table["pull"].to_numpy(), table["constraint"].to_numpy()
-    return rows.pulls(_labels(fit, table.index), *columns, ax)
+    return rows.pulls(_labels(solution, table.index), *columns, ax)
 
 
-def budget(fit: Fit, quantity: Any, groups: Any, most: int, ax: Any) -> Any:
-    marginal, errors = fit[quantity], fit.error_budget(quantity, groups)["error"]
+def budget(
+    solution: Solution, wanted: Any, groups: Any = None, most: int = 15, ax: Any = None
+) -> Any:
+    quantity, errors = (
+        quantity_of(solution, wanted),
+        sources.error_budget(solution, wanted, groups)["error"],
+    )
     shown, rest = np.split(errors.to_numpy()[:-1], [_check_most(most)])
-    names = _labels(fit, errors.index[: len(shown)])
+    names = _labels(solution, errors.index[: len(shown)])
     if len(rest):
         names, shown = [*names, f"{len(rest)} others"], np.append(shown, np.linalg.norm(rest))
-    values = np.append(shown, [errors.iloc[-1], marginal.std])
-    label = with_unit(f"Error on {marginal.label}", marginal.unit)
+    values = np.append(shown, [errors.iloc[-1], means.std(quantity)])
+    label = with_unit(f"Error on {quantity.label}", quantity.unit)
     return rows.budget([*names, "statistical", "total"], values, label, ax)

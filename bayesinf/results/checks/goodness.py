@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results.estimate import Estimate
-from bayesinf.results.maxima import best_log_likelihood
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.maxima import best_log_likelihood
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.flat import Flat, LogUniform, Uniform
 from bayesinf.spec.error_models import Covariance, Sigmas
@@ -24,9 +25,6 @@ from bayesinf.spec.observations.counting import Categories, Counts
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.observations.measurements import Measured
-
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
 
 type Statistic = Callable[[Array, Array], float]
 _TOYS = 2000
@@ -43,11 +41,11 @@ class Goodness:
     """
 
     p_value: Estimate
-    _fit: Fit
+    _solution: Solution
 
     @cached_property
     def _saturated(self) -> float | None:
-        parts = [_saturated(o) for o in self._fit.model.observations.values()]
+        parts = [_saturated(o) for o in self._solution.model.observations.values()]
         return None if None in parts else sum(part or 0 for part in parts)
 
     @cached_property
@@ -56,14 +54,14 @@ class Goodness:
         normal ones or Poisson."""
         if self._saturated is None:
             return None
-        return max(2 * (self._saturated - best_log_likelihood(self._fit)), 0.0)
+        return max(2 * (self._saturated - best_log_likelihood(self._solution)), 0.0)
 
     @property
     def dof(self) -> int | None:
         """The points, less the parameters that no prior constrains."""
         if self._saturated is None:
             return None
-        model = self._fit.model
+        model = self._solution.model
         free = [
             p
             for p in model.parameters.values()
@@ -91,24 +89,31 @@ def _saturated(observation: Observation) -> float | None:
     return float(total(errors.log_density(Constant(np.zeros(observation.data.shape)))))
 
 
-def goodness_of_fit(fit: Fit, statistic: Statistic | None) -> Goodness:
+def goodness_of_fit(solution: Solution, statistic: Statistic | None) -> Goodness:
     if statistic is not None and not callable(statistic):
         raise SpecError("statistic must be a function of (data, prediction) that returns a number")
-    rng = np.random.default_rng([fit.seed, 3])
-    sizes = [o.data.size for o in fit.model.observations.values() if not isinstance(o, Events)]
+    rng = np.random.default_rng([solution.seed, 3])
+    sizes = [o.data.size for o in solution.model.observations.values() if not isinstance(o, Events)]
     largest = max(sizes, default=1)
-    points = fit.posterior.few_draws(_TOYS if largest < 5000 else _TOYS // 4)
+    points = solution.posterior.few_draws(_TOYS if largest < 5000 else _TOYS // 4)
     points, parts = points[: len(points) // BATCHES * BATCHES], []
     for i, chunk in enumerate(
         np.array_split(points, min(1 + len(points) * largest // _MOST_NUMBERS, len(points)))
     ):
-        values, observations = fit.plan.values(chunk, [fit.seed, 3, i]), fit.model.observations
-        parts.append(sum(_excess(fit, o, values, statistic, rng) for o in observations.values()))
+        values, observations = (
+            solution.plan.values(chunk, [solution.seed, 3, i]),
+            solution.model.observations,
+        )
+        parts.append(
+            sum(_excess(solution, o, values, statistic, rng) for o in observations.values())
+        )
     excess = np.concatenate(parts)
     if np.isnan(excess).any():
         raise SpecError("the statistic is NaN for some of the data or the toys")
     worse = np.where(np.abs(excess) < 1e-9, 0.5, excess > 0).reshape(BATCHES, -1)
-    return Goodness(Estimate(worse.mean(), max(batch_error(worse.mean(1)), 1 / worse.size)), fit)
+    return Goodness(
+        Estimate(worse.mean(), max(batch_error(worse.mean(1)), 1 / worse.size)), solution
+    )
 
 
 def _toys(observation: Observation, values: dict[str, Array], count: int, rng: Any) -> Array:
@@ -144,7 +149,7 @@ def _censored_excess(
 
 
 def _excess(
-    fit: Fit, observation: Observation, values: Any, statistic: Statistic | None, rng: Any
+    solution: Solution, observation: Observation, values: Any, statistic: Statistic | None, rng: Any
 ) -> Array:
     """At each draw, how much worse a toy fits than the data do."""
     if isinstance(observation, Events):
@@ -157,7 +162,7 @@ def _excess(
     used = {
         name: values[name]
         for name in names(*observation.expressions)
-        if name in fit.model.parameters
+        if name in solution.model.parameters
     }
     limits: Any = 0.0
     measured = np.ones(observation.data.shape, bool)

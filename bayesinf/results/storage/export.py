@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesinf.results.verdict import leading
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.verdict import leading
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.observations.curve import Curve
@@ -16,7 +17,6 @@ from bayesinf.spec.observations.curve import Curve
 if TYPE_CHECKING:
     import xarray as xr
 
-    from bayesinf.results.fit import Fit
 
 #: A pointwise log likelihood or a parameter with more numbers than this is left out.
 MOST_NUMBERS = 100_000_000
@@ -37,13 +37,15 @@ def variable_names(names: Iterable[str]) -> dict[str, str]:
     return keys
 
 
-def to_arviz(fit: Fit, most: int = MOST_NUMBERS, variables: int | None = None) -> xr.DataTree:
+def to_arviz(
+    solution: Solution, most: int = MOST_NUMBERS, variables: int | None = None
+) -> xr.DataTree:
     """With at most so many numbers in a variable, and so many variables in a group."""
     import xarray as xr
 
-    keys = variable_names([*fit.model.parameters, *fit.model.observations])
-    chains, draws, _ = fit.posterior.draws.shape
-    count, values = chains * draws, fit.draw_values
+    keys = variable_names([*solution.model.parameters, *solution.model.observations])
+    chains, draws, _ = solution.posterior.draws.shape
+    count, values = chains * draws, solution.draw_values
 
     def variable(name: str, array: Array, labels: Any = None, sampled: bool = True) -> xr.DataArray:
         shape = array.shape[sampled:]
@@ -59,25 +61,27 @@ def to_arviz(fit: Fit, most: int = MOST_NUMBERS, variables: int | None = None) -
 
     groups: dict[str, dict[str, xr.DataArray]] = {
         "posterior": {},
-        "sample_stats": {k: variable(k, v.ravel()) for k, v in fit.posterior.statistics.items()},
+        "sample_stats": {
+            k: variable(k, v.ravel()) for k, v in solution.posterior.statistics.items()
+        },
         "observed_data": {},
         "log_likelihood": {},
     }
-    wanted = fit.model.parameters
+    wanted = solution.model.parameters
     if variables is not None and len(wanted) > variables:
-        wanted = {parameter.name: parameter for parameter in leading(fit)[:variables]}
+        wanted = {parameter.name: parameter for parameter in leading(solution)[:variables]}
     for name, parameter in wanted.items():
         if count * parameter.size <= most:
             key = keys[name]
             texts = {"units": parameter.unit, "long_name": parameter.label}
             attributes = {k: storable(text) for k, text in texts.items() if text}
             groups["posterior"][key] = variable(key, values[name]).assign_attrs(attributes)
-    for name, observation in list(fit.model.observations.items())[:variables]:
+    for name, observation in list(solution.model.observations.items())[:variables]:
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
         if 0 < count * data.size <= most:
             # A point that is left out takes its true x with it, so that must be integrated out.
-            integrated = fit.plan.model.observations.get(name, observation).pointwise
+            integrated = solution.plan.model.observations.get(name, observation).pointwise
             term = (
                 integrated
                 if integrated.shape == data.shape and isinstance(observation, Curve)

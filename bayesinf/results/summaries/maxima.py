@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,25 +20,23 @@ from bayesinf.inference.maximum import Maximum, maximise
 from bayesinf.inference.posterior import quietly
 from bayesinf.inference.starts import from_priors
 from bayesinf.results.naming import element_names
+from bayesinf.results.solution import Solution
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
 
-
-def _maximum(fit: Fit, plan: Plan) -> Maximum:
+def _maximum(solution: Solution, plan: Plan) -> Maximum:
     size = plan.layout.size
     if not size:
         empty = np.zeros(0)
         return Maximum(empty, float(log_likelihood(plan.model)), Gaussian(empty, np.zeros((0, 0))))
-    rng, target = np.random.default_rng(fit.seed), target_of(plan)
-    drawn = fit.plan.values(fit.posterior.few_draws(200), fit.seed)
+    rng, target = np.random.default_rng(solution.seed), target_of(plan)
+    drawn = solution.plan.values(solution.posterior.few_draws(200), solution.seed)
     with quietly():
         guesses = from_priors(target, rng.uniform(0.2, 0.8, (drawn.count, size)))
         for name, index in plan.layout.positions.items():
-            if name in fit.model.parameters:
+            if name in solution.model.parameters:
                 guesses[:, index] = drawn[name]
             elif name.endswith(".leading"):
                 guesses[:, index] = drawn[name.removesuffix(".leading")][..., :-1]
@@ -51,17 +49,17 @@ def _maximum(fit: Fit, plan: Plan) -> Maximum:
     return found
 
 
-def best_log_likelihood(fit: Fit) -> float:
+def best_log_likelihood(solution: Solution) -> float:
     """The maximum over all parameters, with each peaked prior counted as a measurement."""
     weighted = partial(natural.priors_as_terms, weight=natural.as_measurement)
-    choices = fit.plan.choices
+    choices = solution.plan.choices
     rewrites: list[Rewrite] = [
         choices.condensing,
         decorrelate,
         weighted,
         partial(sum_discrete, maximise=True),
     ]
-    return _maximum(fit, Plan(fit.model, choices, rewrites)).log_density
+    return _maximum(solution, Plan(solution.model, choices, rewrites)).log_density
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,8 +99,8 @@ class Laplace:
         return f"Laplace(mode={self.mode})"
 
 
-def laplace(fit: Fit) -> Laplace:
-    choices = fit.plan.choices
+def laplace(solution: Solution) -> Laplace:
+    choices = solution.plan.choices
     weighted = partial(natural.priors_as_terms, weight=natural.whole_prior)
     rewrites: list[Rewrite] = [
         choices.true_x,
@@ -111,11 +109,13 @@ def laplace(fit: Fit) -> Laplace:
         weighted,
         sum_discrete,
     ]
-    plan = Plan(fit.model, choices, rewrites)
-    found = _maximum(fit, plan)
+    plan = Plan(solution.model, choices, rewrites)
+    found = _maximum(solution, plan)
     derived = {name for step in plan.removed for name in step.formulas or ()}
     kept = [
-        name for name in fit.model.parameters if name in derived or name in plan.layout.positions
+        name
+        for name in solution.model.parameters
+        if name in derived or name in plan.layout.positions
     ]
     at_mode = plan.values(found.x[None], 0)
     mode = {name: frozen(np.array(at_mode[name][0]))[()] for name in kept}
@@ -129,7 +129,7 @@ def laplace(fit: Fit) -> Laplace:
     )
     index = [e for name in kept for e in element_names(name, np.shape(mode[name]))]
     log_evidence = found.log_density + found.shape.log_volume + len(found.x) * LOG_ROOT_2PI
-    is_proper = all(parameter.prior.is_proper for parameter in fit.model.parameters.values())
+    is_proper = all(parameter.prior.is_proper for parameter in solution.model.parameters.values())
     return Laplace(
         mode, pd.DataFrame(root.T @ root, index, index), log_evidence if is_proper else np.nan
     )

@@ -16,9 +16,9 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.report import files
-from bayesinf.results import export
-from bayesinf.results.fit import Fit
-from bayesinf.results.state import fit_of, state_of
+from bayesinf.results.solution import Solution
+from bayesinf.results.storage import export
+from bayesinf.results.storage.state import solution_of, state_of
 
 FORMAT = 1
 #: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
@@ -45,16 +45,16 @@ def packed(state: dict[str, Any]) -> dict[str, bytes]:
         return {"array": [kind, value.shape, offset]}
 
     text = json.dumps(state, default=plain, separators=(",", ":")).encode()
-    return dict(zip(_PARTS, (text, bytes(arrays), _seal(text, arrays)), strict=True))
+    return dict(zip(_PARTS, (text, bytes(arrays), seal_of(text, arrays)), strict=True))
 
 
-def _seal(text: Any, arrays: Any) -> bytes:
+def seal_of(text: Any, arrays: Any) -> bytes:
     return sha256(sha256(text).digest() + sha256(arrays).digest()).digest()
 
 
 def unpacked(parts: dict[str, bytes]) -> dict[str, Any]:
     text, arrays, seal = (parts[name] for name in _PARTS)
-    if _seal(text, arrays) != seal:
+    if seal_of(text, arrays) != seal:
         raise SpecError("its contents do not match their checksum")
 
     def built(entry: dict[str, Any]) -> Any:
@@ -69,23 +69,18 @@ def unpacked(parts: dict[str, bytes]) -> dict[str, Any]:
     return json.loads(text, object_hook=built)
 
 
-def save(fit: Fit, path: Any) -> None:
+def save(solution: Solution, path: Any) -> None:
     import xarray as xr
 
     files.writable(path)
-    tree = export.to_arviz(fit, MOST_NUMBERS, MOST_VARIABLES)
-    parts = packed(state_of(fit)).items()
+    tree = export.to_arviz(solution, MOST_NUMBERS, MOST_VARIABLES)
+    parts = packed(state_of(solution)).items()
     tree[_GROUP] = xr.Dataset({k: (f"{k}_bytes", np.frombuffer(v, np.uint8)) for k, v in parts})
-    tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(fit.model))}
+    tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(solution.model))}
     files.write(path, tree.to_netcdf(engine="h5netcdf"))
 
 
-def load(path: Any) -> Fit:
-    """The fit that `fit.save` wrote, with the same numbers. Nothing in the file is run as code.
-
-    Raises:
-        SpecError: The file is missing or damaged, is no saved fit, or is of a newer format.
-    """
+def load(path: Any) -> Solution:
     if not isinstance(path, str | os.PathLike):
         raise SpecError(f"load takes the path of a file, not a {type(path).__name__}")
     if not (file := Path(path).expanduser()).is_file() or not os.access(file, os.R_OK):
@@ -93,7 +88,7 @@ def load(path: Any) -> Fit:
     try:
         found, parts = _read(file)
         if parts:
-            return fit_of(unpacked(parts))
+            return solution_of(unpacked(parts))
     # A damaged file can fail anywhere in HDF5 or in the checks of the model, and in any way.
     except Exception as error:
         raise SpecError(f"{path} is damaged, or is not a saved fit: {error}") from error

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from bayesinf.errors import SpecError
 from bayesinf.inference.posterior import quietly
 from bayesinf.inference.sample import BATCHES, batch_error
-from bayesinf.results import tables
 from bayesinf.results.naming import element_names
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries import means
+from bayesinf.results.summaries.quantity import quantities_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.vectors import MultivariateNormal
 from bayesinf.spec.expressions.expression import Constant
@@ -21,20 +23,17 @@ from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.model import require_known
 from bayesinf.spec.parameter import prior_moments
 
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
 
-
-def _constrained(fit: Fit) -> dict[str, tuple[Array, Array]]:
+def _constrained(solution: Solution) -> dict[str, tuple[Array, Array]]:
     """The prior means and sigmas of the sources, and of other parameters whose priors peak."""
     found: dict[str, tuple[Array, Array]] = {}
     known: dict[Any, Any] = {}
-    own = {name for o in fit.model.observations.values() for name in o.own_parameters}
-    for name, parameter in fit.model.parameters.items():
+    own = {name for o in solution.model.observations.values() for name in o.own_parameters}
+    for name, parameter in solution.model.parameters.items():
         prior = parameter.prior
         if (
             name in own
-            or name == fit.model.poi
+            or name == solution.model.poi
             or not prior.is_numeric
             or not isinstance(prior.peak, Constant)
         ):
@@ -50,24 +49,24 @@ def _constrained(fit: Fit) -> dict[str, tuple[Array, Array]]:
     return found
 
 
-def _by_batch(fit: Fit, values: Array) -> Array:
+def _by_batch(solution: Solution, values: Array) -> Array:
     """Each batch's estimate of the means of some columns."""
-    sample = fit.posterior.sample
+    sample = solution.posterior.sample
     sums = np.transpose([sample.by_batch(column) for column in values.T])
     return sums - np.outer(sample.shares - 1, sums.mean(0))
 
 
-def _in_sigmas(fit: Fit, name: str, mean: Array, sigma: Array) -> Array:
-    return (fit.sample_values[name].reshape(fit.sample_values.count, -1) - mean) / sigma
+def _in_sigmas(solution: Solution, name: str, mean: Array, sigma: Array) -> Array:
+    return (solution.sample_values[name].reshape(solution.sample_values.count, -1) - mean) / sigma
 
 
 @quietly()
-def pulls(fit: Fit) -> pd.DataFrame:
+def pulls(solution: Solution) -> pd.DataFrame:
     rows = {}
-    for name, moments in _constrained(fit).items():
-        sized = fit.sized_for([fit.model.parameters[name]])
+    for name, moments in _constrained(solution).items():
+        sized = solution.sized_for([solution.model.parameters[name]])
         sample = sized.posterior.sample
-        elements = element_names(name, fit.model.parameters[name].shape)
+        elements = element_names(name, solution.model.parameters[name].shape)
         for element, values in zip(elements, _in_sigmas(sized, name, *moments).T, strict=True):
             pull, error = sample.mean(values)
             rows[element] = pull, np.sqrt(sample.weights @ (values - pull) ** 2), error
@@ -75,9 +74,9 @@ def pulls(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="source"), columns)
 
 
-def _rows(fit: Fit, sources: list[str], groups: Any) -> dict[str, list[str]]:
+def _rows(solution: Solution, sources: list[str], groups: Any) -> dict[str, list[str]]:
     """Which sources share a row. Correlated ones always do."""
-    joint, rows = fit.model.correlated, {name: [name] for name in sources}
+    joint, rows = solution.model.correlated, {name: [name] for name in sources}
     families = connected_components(joint.matrix != 0)[1] if joint.names else np.zeros(0)
     for family in np.unique(families):
         members = [
@@ -102,12 +101,12 @@ def _rows(fit: Fit, sources: list[str], groups: Any) -> dict[str, list[str]]:
     return grouped | rows
 
 
-def _prior_correlations(fit: Fit, members: list[str]) -> Array:
+def _prior_correlations(solution: Solution, members: list[str]) -> Array:
     from scipy.linalg import block_diag
 
-    blocks, joint = [], fit.model.correlated
+    blocks, joint = [], solution.model.correlated
     for name in members:
-        parameter = fit.model.parameters[name]
+        parameter = solution.model.parameters[name]
         block = np.eye(parameter.size)
         if isinstance(parameter.prior, MultivariateNormal):
             covariance = evaluate_at(parameter.prior.covariance, {})
@@ -120,19 +119,19 @@ def _prior_correlations(fit: Fit, members: list[str]) -> Array:
 
 
 @quietly()
-def error_budget(fit: Fit, quantity: Any, groups: Any) -> pd.DataFrame:
-    constrained = _constrained(fit)
-    marginal = tables.marginals(fit, [quantity, *constrained])[0]
-    marginal._need_scalar("error_budget")
-    fit = marginal._fit
-    constrained.pop(marginal.name, None)
-    total, weights = marginal.std, fit.posterior.sample.weights
-    x = (marginal._values - marginal.mean) / (total or 1)
-    rest, table = _by_batch(fit, x**2)[:, 0], {}
-    for label, members in _rows(fit, list(constrained), groups).items():
-        values = np.hstack([_in_sigmas(fit, name, *constrained[name]) for name in members])
-        batches = _by_batch(fit, x * (values - weights @ values))
-        inverse = np.linalg.pinv(_prior_correlations(fit, members), 1e-9, hermitian=True)
+def error_budget(solution: Solution, wanted: Any, groups: Any) -> pd.DataFrame:
+    constrained = _constrained(solution)
+    quantity = quantities_of(solution, [wanted, *constrained])[0]
+    quantity.need_scalar("error_budget")
+    solution = quantity.solution
+    constrained.pop(quantity.name, None)
+    total, weights = means.std(quantity), solution.posterior.sample.weights
+    x = (quantity.values - means.mean(quantity)) / (total or 1)
+    rest, table = _by_batch(solution, x**2)[:, 0], {}
+    for label, members in _rows(solution, list(constrained), groups).items():
+        values = np.hstack([_in_sigmas(solution, name, *constrained[name]) for name in members])
+        batches = _by_batch(solution, x * (values - weights @ values))
+        inverse = np.linalg.pinv(_prior_correlations(solution, members), 1e-9, hermitian=True)
         # Each batch against the others, since noise would add up in a square.
         others = (batches.sum(0) - batches) / (BATCHES - 1)
         squares = ((batches @ inverse) * others).sum(1)

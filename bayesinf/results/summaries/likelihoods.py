@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -17,6 +17,10 @@ from bayesinf.inference.posterior import WEIGHTED, quietly
 from bayesinf.inference.slices import slice_integrals
 from bayesinf.inference.target import Chart
 from bayesinf.results.estimate import estimates
+from bayesinf.results.solution import Solution, refit
+from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries.evidence import log_integral
+from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array, as_array, frozen, require
 from bayesinf.spec.distributions.discrete import Discrete
@@ -27,49 +31,47 @@ from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.model import changes
 from bayesinf.spec.observations.tabulated import GridLikelihood
 
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
-    from bayesinf.results.marginal import Marginal
-
 #: The most points on a grid, and the most of them that may need a fit of their own.
 MOST_POINTS, MOST_FITS = 300_000, 1000
 _MOST_HALVINGS = 20
 
 
-def _by_slices(fit: Fit, held: list[str], values: Array) -> tuple[Array, Array]:
+def _by_slices(solution: Solution, held: list[str], values: Array) -> tuple[Array, Array]:
     """ln L and its error at each row of values, or NaN where only a fit can tell."""
     unknown = np.full(len(values), np.nan), np.full(len(values), np.nan)
-    parameters = fit.model.parameters
-    has_others = fit.plan.layout.size > len(held)
-    if (len(fit.posterior.modes) != 1 and has_others) or set(held) & set(
-        fit.model.correlated.names
+    parameters = solution.model.parameters
+    has_others = solution.plan.layout.size > len(held)
+    if (len(solution.posterior.modes) != 1 and has_others) or set(held) & set(
+        solution.model.correlated.names
     ):
         return unknown
     if any(isinstance(parameters[name].prior, Discrete) for name in held):
         return unknown
-    plan = Plan(fit.model.with_priors(dict.fromkeys(held, Flat())), fit.plan.choices)
+    plan = Plan(solution.model.with_priors(dict.fromkeys(held, Flat())), solution.plan.choices)
     layout = plan.layout
-    known = parameters.keys() | fit.plan.layout.parameters.keys()
+    known = parameters.keys() | solution.plan.layout.parameters.keys()
     if layout.size > WEIGHTED + len(held) or not set(held) <= layout.parameters.keys() <= known:
         return unknown
-    draws = fit.plan.values(fit.posterior.few_draws(1000), fit.seed)
+    draws = solution.plan.values(solution.posterior.few_draws(1000), solution.seed)
     x = np.hstack([draws[name].reshape(draws.count, -1) for name in layout.parameters])
     with quietly():
         chart = Chart(target_of(plan), np.median(x, axis=0))
         u = chart.coordinates(x)
         shape = Gaussian(u.mean(0), np.diag(u.std(0))).fitted(u)
         positions = np.array([layout.positions[name] for name in held])
-        return slice_integrals(chart, shape, positions, values, np.random.default_rng(fit.seed))
+        return slice_integrals(
+            chart, shape, positions, values, np.random.default_rng(solution.seed)
+        )
 
 
-def log_likelihoods(fit: Fit, held: list[str], values: Array) -> tuple[Array, Array]:
+def log_likelihoods(solution: Solution, held: list[str], values: Array) -> tuple[Array, Array]:
     """ln p(data | these parameters) at each row of values, with all others integrated out."""
     for name, column in zip(held, values.T, strict=True):
-        if fit.model.parameters[name].shape:
+        if solution.model.parameters[name].shape:
             raise SpecError(f"a marginal likelihood is of single numbers, and {name!r} is a vector")
         require(np.isfinite(column), column, f"the grid of {name!r}", "it must be finite")
-    logs, errors = _by_slices(fit, held, values)
-    if hierarchical(fit.model):  # A spread of 0 has no density, but it does have a likelihood.
+    logs, errors = _by_slices(solution, held, values)
+    if hierarchical(solution.model):  # A spread of 0 has no density, but it does have a likelihood.
         logs[(logs == -np.inf) & (values == 0).any(1)] = np.nan
     if len(left := np.flatnonzero(np.isnan(logs))) > MOST_FITS:
         raise SpecError(
@@ -78,20 +80,20 @@ def log_likelihoods(fit: Fit, held: list[str], values: Array) -> tuple[Array, Ar
         )
     for i in left:
         try:
-            fixed = fit.model.fix(dict(zip(held, values[i], strict=True)))
-            found = fit.refit(fixed).log_integral()
+            fixed = solution.model.fix(dict(zip(held, values[i], strict=True)))
+            found = log_integral(refit(solution, fixed))
             logs[i], errors[i] = found, found.mc_error
         except ImpossibleData:
             logs[i], errors[i] = -np.inf, 0.0
     return logs, errors
 
 
-def curve(marginal: Marginal, values: Any, log: bool) -> Any:
-    parameter = marginal._own_parameter
+def curve(quantity: Quantity, values: Any, log: bool) -> Any:
+    parameter = quantity.own_parameter
     if parameter is None:
-        raise SpecError(f"a marginal likelihood is of a parameter, and {marginal.name} is none")
+        raise SpecError(f"a marginal likelihood is of a parameter, and {quantity.name} is none")
     values = as_array(values, "values")
-    logs, errors = log_likelihoods(marginal._fit, [parameter.name], values.reshape(-1, 1))
+    logs, errors = log_likelihoods(quantity.solution, [parameter.name], values.reshape(-1, 1))
     if not log:
         if np.isfinite(logs).any() and abs(logs.max()) > 600:
             raise SpecError(f"the likelihood is near exp({logs.max():.0f}); ask for log=True")
@@ -99,8 +101,8 @@ def curve(marginal: Marginal, values: Any, log: bool) -> Any:
     return estimates(list(zip(logs, errors, strict=True)), values.shape)
 
 
-def observation(fit: Fit, grid: Mapping[Any, Any], name: str | None) -> GridLikelihood:
-    given = changes(grid, {}, fit.model.parameters, "parameter")
+def observation(solution: Solution, grid: Mapping[Any, Any], name: str | None) -> GridLikelihood:
+    given = changes(grid, {}, solution.model.parameters, "parameter")
     axes = [as_array(values, f"the grid of {key!r}") for key, values in given.items()]
     if not 1 <= len(axes) <= 3 or np.prod([axis.size for axis in axes]) > MOST_POINTS:
         raise SpecError(f"a grid takes one to three parameters, and {MOST_POINTS} points at most")
@@ -109,7 +111,7 @@ def observation(fit: Fit, grid: Mapping[Any, Any], name: str | None) -> GridLike
             raise SpecError(f"the grid of {key!r} must be a list of at least four rising values")
     if name is None:
         # Two experiments often give their observations one name, so the data tell them apart.
-        first = next(iter(fit.model.observations.values()))
+        first = next(iter(solution.model.observations.values()))
         name = f"{first.name} likelihood {first.digest.hex()[:4]}"
     held, known = list(given), dict[bytes, tuple[float, float]]()
 
@@ -117,7 +119,7 @@ def observation(fit: Fit, grid: Mapping[Any, Any], name: str | None) -> GridLike
         points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         rows = points.reshape(-1, len(axes))
         if len(new := rows[[row.tobytes() not in known for row in rows]]):
-            found = zip(*log_likelihoods(fit, held, new), strict=True)
+            found = zip(*log_likelihoods(solution, held, new), strict=True)
             known.update(zip((row.tobytes() for row in new), found, strict=True))
         logs, errors = np.array([known[row.tobytes()] for row in rows]).T
         return rows, logs.reshape(points.shape[:-1]), errors.reshape(points.shape[:-1])
@@ -127,7 +129,9 @@ def observation(fit: Fit, grid: Mapping[Any, Any], name: str | None) -> GridLike
         logs = on_grid(axes)[1]
         if not np.isfinite(logs).any():
             raise SpecError("the likelihood is zero all over this grid")
-        result = GridLikelihood.of(name, [fit.model.parameters[key] for key in held], axes, logs)
+        result = GridLikelihood.of(
+            name, [solution.model.parameters[key] for key in held], axes, logs
+        )
         finer = list(axes)
         for i, axis in enumerate(axes):
             middles = (axis[1:] + axis[:-1]) / 2
@@ -156,11 +160,14 @@ def _misses(found: Array, logs: Array, axis: Array) -> Array:
     return (miss * matters * np.minimum(100 * np.diff(axis) / np.ptp(axis), 1) > 1e-3).any(0)
 
 
-def as_prior(marginal: Marginal) -> Tabulated | Discrete:
-    if marginal.is_discrete:
-        return Discrete({value: float(p) for value, p in marginal.probabilities.items()})
-    exact = _exact_posterior(marginal)
-    x, logs, guessed = (*exact, None) if exact else marginal._smoothed(0).with_tails()
+def as_prior(quantity: Quantity) -> Tabulated | Discrete:
+    quantity.need_scalar("as_prior")
+    if quantity.is_discrete:
+        return Discrete(
+            {value: float(p) for value, p in probabilities.of_each_value(quantity).items()}
+        )
+    exact = _exact_posterior(quantity)
+    x, logs, guessed = (*exact, None) if exact else quantity.smoothed(0).with_tails()
     # Straight lines between the knots of the table need finer steps than a spline of the log.
     fine = np.unique(np.interp(np.arange(0, len(x) - 0.99, 1 / 16), np.arange(len(x)), x))
     density = np.exp(PchipInterpolator(x, logs - logs.max())(fine))
@@ -169,18 +176,18 @@ def as_prior(marginal: Marginal) -> Tabulated | Discrete:
     )
 
 
-def _exact_posterior(marginal: Marginal) -> tuple[Array, Array] | None:
+def _exact_posterior(quantity: Quantity) -> tuple[Array, Array] | None:
     """Prior times likelihood, far into the tails, where the next data set may pull."""
-    parameter = marginal._own_parameter
+    parameter = quantity.own_parameter
     if parameter is None or not parameter.prior.is_numeric:
         return None
 
     def log_posterior(x: Array) -> Array:
-        logs = _by_slices(marginal._fit, [parameter.name], x[:, None])[0]
+        logs = _by_slices(quantity.solution, [parameter.name], x[:, None])[0]
         return logs + np.asarray(parameter.prior.log_density(Constant(x)))
 
-    lower, upper = marginal._support(0)
-    bulk = marginal._ranked(0).value_at(ndtr(np.linspace(-3, 3, 61)))
+    lower, upper = quantity.support(0)
+    bulk = quantity.ranked(0).value_at(ndtr(np.linspace(-3, 3, 61)))
     beyond = np.expm1(np.linspace(0, 8, 81)[1:] ** 1.3 / 2) * 3
     ends = [bulk[0] - (bulk[1] - bulk[0]) * beyond, bulk[-1] + (bulk[-1] - bulk[-2]) * beyond]
     for bound, edge in (lower, bulk[0]), (upper, bulk[-1]):

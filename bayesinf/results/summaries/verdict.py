@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesinf.errors import ConvergenceError
 from bayesinf.report import rounding
 from bayesinf.results.naming import element_names
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL
-
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
-    from bayesinf.results.marginal import Marginal
 
 _MOST_ROWS = 24
 
@@ -27,9 +27,9 @@ class Row(NamedTuple):
     limit: str
 
 
-def leading(fit: Fit) -> list[Parameter]:
+def leading(solution: Solution) -> list[Parameter]:
     """The parameters worth showing, with that of interest first and sources last."""
-    model = fit.model
+    model = solution.model
     latent = {
         getattr(getattr(o, "latent", None), "name", None) for o in model.observations.values()
     }
@@ -46,41 +46,57 @@ def leading(fit: Fit) -> list[Parameter]:
     return [parameter for parameter in order if parameter.name not in latent] or order
 
 
-def rows_of(marginal: Marginal, most: int | None = None, level: float = 0.95) -> list[Row]:
+def rows_of(quantity: Quantity, most: int | None = None, level: float = 0.95) -> list[Row]:
     names, labels = (
-        element_names(text, marginal.shape) for text in (marginal.name, marginal.label)
+        element_names(text, quantity.shape) for text in (quantity.name, quantity.label)
     )
-    if marginal.shape and marginal._expression.children and marginal._expression.op != "take":
-        names = labels = element_names(f"({marginal.name})", marginal.shape)
-    is_discrete = isinstance(getattr(marginal._own_parameter, "prior", None), Discrete)
+    if quantity.shape and quantity.expression.children and quantity.expression.op != "take":
+        names = labels = element_names(f"({quantity.name})", quantity.shape)
+    is_discrete = isinstance(getattr(quantity.own_parameter, "prior", None), Discrete)
     found = []
     for i, (name, label) in enumerate(zip(names[:most], labels, strict=False)):
         if is_discrete:
-            shares = {k: np.ravel(p)[i] for k, p in marginal.probabilities.items()}
+            shares = {k: np.ravel(p)[i] for k, p in probabilities.of_each_value(quantity).items()}
             best = max(shares, key=shares.__getitem__)
-            value = f"{best:g} {marginal.unit}".rstrip()
+            value = f"{best:g} {quantity.unit}".rstrip()
             found.append(Row(name, label, f"{value} with probability {shares[best]:.3f}", "", ""))
         else:
             found.append(
-                Row(name, label, marginal._rounded(i), marginal.unit, _limit(marginal, i, level))
+                Row(
+                    name,
+                    label,
+                    probabilities.rounded(quantity, i),
+                    quantity.unit,
+                    _limit(quantity, i, level),
+                )
             )
     return found
 
 
-def rows(fit: Fit) -> tuple[list[Row], int]:
+def shown_rows(quantity: Quantity, most: int) -> list[Row]:
+    """The rows for a screen. An unfinished fit can be shown even if it has no intervals."""
+    try:
+        return rows_of(quantity, most)
+    except ConvergenceError:
+        return [Row(quantity.name, quantity.label, "too few effective draws", "", "")]
+
+
+def rows(solution: Solution) -> tuple[list[Row], int]:
     """The rows of the leading parameters, and how many numbers remain."""
     found: list[Row] = []
-    for parameter in leading(fit):
+    for parameter in leading(solution):
         if not found or len(found) + parameter.size <= _MOST_ROWS:
-            found += rows_of(fit[parameter.name], _MOST_ROWS)
-    return found, sum(parameter.size for parameter in fit.model.parameters.values()) - len(found)
+            found += shown_rows(quantity_of(solution, parameter.name), _MOST_ROWS)
+    return found, sum(parameter.size for parameter in solution.model.parameters.values()) - len(
+        found
+    )
 
 
-def _limit(marginal: Marginal, element: int, level: float) -> str:
+def _limit(quantity: Quantity, element: int, level: float) -> str:
     """A limit, if the posterior comes close to one of its bounds."""
-    lower, upper = marginal._support(element)
-    least, q16, q50, q84, most = marginal._ranked(element).value_at(
-        np.array([1 - level, 0.16, 0.5, 0.84, level])
+    lower, upper = quantity.support(element)
+    least, q16, q50, q84, most = probabilities.values_at(
+        quantity, element, 1 - level, 0.16, 0.5, 0.84, level
     )
     room = (q50 - lower) / (q50 - q16 + 1e-300), (upper - q50) / (q84 - q50 + 1e-300)
     if min(room) > 4:
@@ -89,15 +105,15 @@ def _limit(marginal: Marginal, element: int, level: float) -> str:
     return f"{sign} {rounding.limit(value, (q84 - q16) / 2)}"
 
 
-def status(fit: Fit) -> str:
-    posterior, found = fit.posterior, fit.posterior.diagnostics
+def status(solution: Solution) -> str:
+    posterior, found = solution.posterior, solution.posterior.diagnostics
     if posterior.failure:
         return "NOT CONVERGED: do not quote these numbers."
     if found is None:
         sampled = f"Converged: {len(posterior.sample.x)} weighted points, with no need for NUTS."
         return sampled if posterior.weighted else "Exact: there was nothing to sample."
     points = len(posterior.sample.x)
-    if fit.method == "resampled":
+    if solution.method == "resampled":
         return f"Converged: {points} points, reweighted from a fit with other priors."
     if "energy" not in posterior.statistics:
         return f"Converged: {points} weighted points, from a proposal that NUTS shaped."
@@ -108,30 +124,33 @@ def status(fit: Fit) -> str:
     )
 
 
-def notes(fit: Fit) -> list[str]:
+def notes(solution: Solution) -> list[str]:
     """What a reader of the numbers should know."""
-    found = list(fit.walls)
-    for name, parameter in fit.model.parameters.items():
-        if parameter.size <= _MOST_ROWS and name in fit.plan.layout.parameters:
+    found = list(solution.walls)
+    for name, parameter in solution.model.parameters.items():
+        if parameter.size <= _MOST_ROWS and name in solution.plan.layout.parameters:
             for i, element in enumerate(element_names(name, parameter.shape)):
-                if len(fit.posterior.modes) > 1 and len(fit[name]._smoothed(i).regions(0.95)) > 1:
+                if (
+                    len(solution.posterior.modes) > 1
+                    and len(quantity_of(solution, name).smoothed(i).regions(0.95)) > 1
+                ):
                     found.append(f"The posterior of {element} has several peaks; see .regions().")
     return found[:6]
 
 
-def title(fit: Fit) -> str:
-    observed = list(fit.model.observations)
+def title(solution: Solution) -> str:
+    observed = list(solution.model.observations)
     return f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)}"
 
 
-def text(fit: Fit) -> str:
-    shown, more = rows(fit)
+def text(solution: Solution) -> str:
+    shown, more = rows(solution)
     table = [
         ("", "median, 68 % interval", "95 % limit" * any(row.limit for row in shown)),
         *((row.name, f"{row.value} {row.unit}".rstrip(), row.limit) for row in shown),
     ]
     widths = [max(len(row[i]) for row in table) for i in (0, 1)]
-    lines = [f"{title(fit)} (seed {fit.seed})"]
+    lines = [f"{title(solution)} (seed {solution.seed})"]
     lines += [f"  {a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in table if shown]
     lines += [f"  ... and {more} more in .summary()"] * bool(more)
-    return "\n".join([*lines, status(fit), *notes(fit)])
+    return "\n".join([*lines, status(solution), *notes(solution)])

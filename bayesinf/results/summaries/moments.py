@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.tails import Tail
+from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import evaluate, names, walk
 from bayesinf.spec.expressions.operations import OPERATIONS
-
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
 
 # An expression of more coordinates than this is only followed into the tails known to be heavy.
 _MOST_MARCHED = 12
@@ -42,18 +38,18 @@ def _tails(plan: Plan, posterior: Posterior, expression: Expression) -> list[Tai
     return [posterior.tail(*end) for end in sorted(ends)]
 
 
-def missing_moments(fit: Fit, expression: Expression, values: Array) -> Array:
+def missing_moments(solution: Solution, expression: Expression, values: Array) -> Array:
     """For each element, whether its mean is missing (first row) and its variance (second row).
 
     `values` holds the expression at the points of the sample, one element a column.
     """
-    plan, posterior, draws = fit.plan, fit.posterior, fit.sample_values
+    plan, posterior, draws = solution.plan, solution.posterior, solution.sample_values
     weights, missing = posterior.sample.weights, np.zeros((2, values.shape[1]), bool)
     with np.errstate(all="ignore"):
         centre = np.median(values, axis=0)
         bulk = [np.log(weights @ np.abs(values - centre) ** power) for power in (1, 2)]
         for tail in _tails(plan, posterior, expression):
-            far = evaluate(expression, fit.tail_values(tail)).reshape(-1, values.shape[1])
+            far = evaluate(expression, solution.tail_values(tail)).reshape(-1, values.shape[1])
             log_distance = np.log(np.abs(far - centre))
             for power, element in np.ndindex(missing.shape):
                 integrand = (power + 1) * log_distance[:, element]

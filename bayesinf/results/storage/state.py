@@ -1,5 +1,6 @@
 """A fit as plain data, and back. Nothing is sampled or compiled again."""
 
+import copyreg
 from dataclasses import asdict
 from typing import Any
 
@@ -15,9 +16,9 @@ from bayesinf.inference.posterior import Posterior, quietly
 from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.tails import Tail
 from bayesinf.inference.target import Chart
-from bayesinf.results import verdict
-from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_ess, check_seed
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries import verdict
 from bayesinf.results.target import target_of
 from bayesinf.spec import records
 from bayesinf.spec.expressions.graph import evaluate
@@ -27,19 +28,19 @@ def _coordinates(plan: Plan) -> list[list[Any]]:
     return [[name, list(parameter.shape)] for name, parameter in plan.layout.parameters.items()]
 
 
-def state_of(fit: Fit) -> dict[str, Any]:
+def state_of(solution: Solution) -> dict[str, Any]:
     """Lists, dicts, text, numbers and arrays."""
-    posterior, chart = fit.posterior, fit.posterior.chart
+    posterior, chart = solution.posterior, solution.posterior.chart
     sample = posterior.sample
     return {
-        "model": records.record_of(fit.model),
-        "seed": fit.seed,
-        "ess": fit.requested_ess or None,
-        "method": fit.method,
-        "walls": fit.walls,
-        "versions": fit.versions,
-        "choices": asdict(fit.plan.choices),
-        "coordinates": _coordinates(fit.plan),
+        "model": records.record_of(solution.model),
+        "seed": solution.seed,
+        "ess": solution.requested_ess or None,
+        "method": solution.method,
+        "walls": solution.walls,
+        "versions": solution.versions,
+        "choices": asdict(solution.plan.choices),
+        "coordinates": _coordinates(solution.plan),
         "sample": {"x": sample.x, "log_weights": sample.log_weights, "batch": sample.batch},
         "draws": posterior.draws,
         "statistics": posterior.statistics,
@@ -54,7 +55,7 @@ def state_of(fit: Fit) -> dict[str, Any]:
 
 
 @quietly()
-def fit_of(state: dict[str, Any]) -> Fit:
+def solution_of(state: dict[str, Any]) -> Solution:
     """The fit of a state. One that is malformed raises whatever it runs into."""
     model = records.model_of(state["model"])
     plan = Plan(model, Choices(**state["choices"]))
@@ -77,17 +78,24 @@ def fit_of(state: dict[str, Any]) -> Fit:
     _require_consistent(posterior, plan.layout.size)
     seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
     walls, made_with = tuple(map(str, state["walls"])), dict(state["versions"])
-    fit = Fit(model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with)
-    _try_out(fit)
-    return fit
+    solution = Solution(
+        model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with
+    )
+    _try_out(solution)
+    return solution
 
 
-def _try_out(fit: Fit) -> None:
+def _try_out(solution: Solution) -> None:
     """Use each part once, so that one of the wrong kind fails now and not in the user's hands."""
-    _ = str(fit.model), verdict.title(fit), verdict.status(fit), verdict.leading(fit)
-    point = fit.plan.values(fit.posterior.sample.x[:1], 0)
-    evaluate(log_likelihood(fit.model), point)
-    if any(point[name].shape[1:] != p.shape for name, p in fit.model.parameters.items()):
+    _ = (
+        str(solution.model),
+        verdict.title(solution),
+        verdict.status(solution),
+        verdict.leading(solution),
+    )
+    point = solution.plan.values(solution.posterior.sample.x[:1], 0)
+    evaluate(log_likelihood(solution.model), point)
+    if any(point[name].shape[1:] != p.shape for name, p in solution.model.parameters.items()):
         raise SpecError("its draws do not have the shapes of its parameters")
 
 
@@ -106,3 +114,7 @@ def _require_consistent(posterior: Posterior, size: int) -> None:
     shapes += [(chart.anchor, (size,))] if chart else []
     if any(array.shape != shape for array, shape in shapes) or min(count, chains * draws) < BATCHES:
         raise SpecError("the shapes of its arrays do not agree")
+
+
+# Compiled code cannot be pickled, so a fit travels between processes as its state.
+copyreg.pickle(Solution, lambda solution: (solution_of, (state_of(solution),)))

@@ -1,43 +1,56 @@
-"""How much an answer depends on its priors."""
+"""A fit under other priors."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from bayesinf.compiler.density import log_prior
 from bayesinf.compiler.plan import Plan
-from bayesinf.errors import ImproperError, SpecError
 from bayesinf.inference.posterior import ESS, Posterior, quietly
 from bayesinf.inference.reweighting import reweight
+from bayesinf.results.solution import Solution, refit
 from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Expression, apply
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.expressions.shaping import total
-from bayesinf.spec.model import Model
-
-if TYPE_CHECKING:
-    from bayesinf.results.fit import Fit
+from bayesinf.spec.model import Changes, Model, changes
 
 
-def resampled(fit: Fit, model: Model, changed: list[str]) -> tuple[Plan, Posterior] | None:
+def with_priors(solution: Solution, priors: Changes, named: dict[str, Distribution]) -> Solution:
+    """By resampling where that is valid, and else by a refit."""
+    model, origin = solution.model.with_priors(priors, **named), solution.origin or solution
+    changed = [*solution.changed, *changes(priors, named, solution.model.parameters, "parameter")]
+    changed = list(dict.fromkeys(changed))
+    if (found := resampled(origin, model, changed)) is None:
+        return replace(refit(solution, model), method="refitted")
+    return replace(
+        origin,
+        model=model,
+        plan=found[0],
+        posterior=found[1],
+        method="resampled",
+        origin=origin,
+        changed=tuple(changed),
+    )
+
+
+def resampled(
+    solution: Solution, model: Model, changed: list[str]
+) -> tuple[Plan, Posterior] | None:
     """The posterior of a model that differs from that of a sampled fit only in some priors."""
-    old, new = fit.plan, Plan(model, fit.plan.choices)
+    old, new = solution.plan, Plan(model, solution.plan.choices)
     if not _differ_only_in_priors(old, new, changed):
         return None
-    layout, x = old.layout, fit.posterior.sample.x
+    layout, x = old.layout, solution.posterior.sample.x
     ratio = _log_priors(new.model, changed) - _log_priors(old.model, changed)
     positions = np.concatenate([layout.positions[name].ravel() for name in changed])
     involved = [i for name in names(ratio) for i in layout.positions[name].ravel()]
     lower, upper = new.bounds
-    widths = np.subtract(*np.quantile(fit.posterior.few_draws(200), [0.84, 0.16], axis=0))
+    widths = np.subtract(*np.quantile(solution.posterior.few_draws(200), [0.84, 0.16], axis=0))
 
     def tilt(points: Array) -> tuple[Array, Array]:
         steps = 1e-4 * np.minimum(widths, np.minimum(points - lower, upper - points))
@@ -57,9 +70,9 @@ def resampled(fit: Fit, model: Model, changed: list[str]) -> tuple[Plan, Posteri
             log_prior(new.model, changed) - log_prior(old.model, changed), layout.split(x)
         )
         target = replace(target_of(new, kernel_of=old), tilt=tilt)
-        rng, ess = np.random.default_rng([fit.seed, 2]), max(fit.requested_ess, ESS)
+        rng, ess = np.random.default_rng([solution.seed, 2]), max(solution.requested_ess, ESS)
         posterior = reweight(
-            fit.posterior, target, np.broadcast_to(log_ratio, len(x)), positions, ess, rng
+            solution.posterior, target, np.broadcast_to(log_ratio, len(x)), positions, ess, rng
         )
     return None if posterior is None else (new, posterior)
 
@@ -90,37 +103,3 @@ def _extends(old: Plan, new: Plan, changed: list[str]) -> bool:
         if (lower < low).any() or (upper > high).any() or prior.has_gaps:
             return False
     return True
-
-
-def each(fit: Fit, name: Any, priors: Any, watched: Any) -> Iterator[tuple[Any, Fit]]:
-    """The fit under each of a list or a dict of priors, with its label."""
-    if isinstance(priors, Distribution):
-        priors = [priors]
-    if not isinstance(priors, Iterable) or not (rows := _labelled(priors)):
-        raise SpecError("priors must be a list of distributions, or a dict of them by label")
-    if fit[watched].shape:
-        raise SpecError(f"priors are compared on a single number; give of= an element of {watched}")
-    for label, prior in rows:
-        try:
-            other = fit.with_priors({name: prior})
-        except ImproperError as error:
-            raise ImproperError(f"with {label}, {error}") from None
-        yield label, other
-
-
-def _labelled(priors: Any) -> list[tuple[Any, Any]]:
-    return list(priors.items() if isinstance(priors, Mapping) else ((str(p), p) for p in priors))
-
-
-def compare_priors(fit: Fit, name: Any, priors: Any, of: Any, level: float) -> pd.DataFrame:
-    watched, labels, table = name if of is None else of, [], []
-    for label, other in each(fit, name, priors, watched):
-        marginal, log_evidence = other[watched], np.nan
-        with suppress(ImproperError):
-            log_evidence = other.evidence().log
-        limit = marginal.upper_limit(level)
-        numbers = [marginal.median, *marginal.interval(), limit, log_evidence]
-        labels.append(label)
-        table.append([*numbers, other.method, limit.mc_error])
-    columns = ["median", "lower", "upper", "upper_limit", "log_evidence", "method", "mc_error"]
-    return pd.DataFrame(table, pd.Index(labels, name="prior"), columns)

@@ -1,0 +1,1 @@
+"""A fit set against its data: predictions, goodness of fit, pulls and error budgets."""

@@ -1,0 +1,1 @@
+"""Several fits side by side: other priors, odds, and averages over hypotheses."""

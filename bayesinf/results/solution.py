@@ -1,0 +1,126 @@
+"""The record of a finished fit. Whatever is asked of a fit is a function of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from bayesinf.compiler.plan import Draws, Plan
+from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.tails import Tail
+from bayesinf.results import refusals, sampling, thinning, versions
+from bayesinf.spec.expressions.expression import Expression, as_expression
+from bayesinf.spec.expressions.graph import names, substitute
+from bayesinf.spec.expressions.quadrature import settled
+from bayesinf.spec.model import Model, require_known
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """A model with its sampled posterior.
+
+    Attributes:
+        model: The spec.
+        seed: The seed that reproduces it.
+        plan: The rewritten model, whose coordinates were sampled.
+        posterior: What sampling found.
+        walls: A note on each wall of zero likelihood that the posterior touches.
+        requested_ess: The effective draws that the user asked for, or 0.
+        method: "sampled"; or, after a change of priors, "resampled" or "refitted".
+        origin: The sampled solution that a resampled one was made from.
+        changed: The parameters whose priors differ from those of `origin`.
+        made_with: The versions that a loaded fit was made with.
+        quantities: The quantities that were last asked for, by the digests of their expressions.
+    """
+
+    model: Model
+    seed: int
+    plan: Plan
+    posterior: Posterior
+    walls: tuple[str, ...] = ()
+    requested_ess: float = 0
+    method: str = "sampled"
+    origin: Solution | None = None
+    changed: tuple[str, ...] = ()
+    made_with: Mapping[str, str] | None = None
+    quantities: dict[bytes, Any] = field(default_factory=dict, init=False)
+    _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
+    _thinned: dict[int, Solution] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
+
+    def __deepcopy__(self, memo: Any) -> Solution:
+        return self
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """The versions of bayesinf and of its libraries that made these numbers."""
+        return dict(self.made_with or versions.installed())
+
+    @cached_property
+    def sample_values(self) -> Draws:
+        """Every parameter at each weighted point."""
+        return self.plan.values(self.posterior.sample.x, [self.seed, 0])
+
+    @cached_property
+    def draw_values(self) -> Draws:
+        """Every parameter at each equally weighted draw."""
+        chains, draws, size = self.posterior.draws.shape
+        return self.plan.values(self.posterior.draws.reshape(chains * draws, size), [self.seed, 1])
+
+    def tail_values(self, tail: Tail) -> Draws:
+        """Every parameter along one far end of the posterior."""
+        if (end := (tail.position, tail.upper)) not in self._tails:
+            self._tails[end] = self.plan.values(tail.x, 0)
+        return self._tails[end]
+
+    def resolve(self, quantity: Any) -> Expression:
+        """A name, or an expression whose parameters are matched by name, in the model's terms."""
+        derived = {k: v for o in self.model.observations.values() for k, v in o.derived.items()}
+        known = {**self.model.fixed, **derived, **self.model.parameters}
+        if isinstance(quantity, str):
+            require_known([quantity], known, "parameter")
+            quantity = known[quantity]
+        elif not isinstance(quantity, Expression | list | tuple):
+            raise SpecError(f"a fit is indexed by a name or an expression, not by {quantity!r}")
+        expression = as_expression(quantity)
+        used = names(expression)
+        require_known(used, known, "parameter")
+        for name, node in used.items():
+            if node.shape != known[name].shape:
+                raise SpecError(f"{name!r} has shape {known[name].shape} here, not {node.shape}")
+        expression = substitute(expression, known)
+        if names(expression).keys() & self.model.fixed.keys():
+            return self.resolve(expression)
+        return settled(expression, lambda: self.plan.values(self.posterior.few_draws(), 0))
+
+    def sized_for(self, expressions: Sequence[Expression]) -> Solution:
+        """This solution; or one with fewer points, if these quantities would not fit in memory."""
+        count = thinning.affordable(self.plan, expressions, self.requested_ess)
+        if count >= len(self.posterior.sample.x):
+            return self
+        if count not in self._thinned:
+            self._thinned.clear()
+            sample = thinning.thinned(self.posterior.sample, count, self.seed)
+            self._thinned[count] = replace(self, posterior=replace(self.posterior, sample=sample))
+        return self._thinned[count]
+
+
+def solve(
+    model: Model, seed: int, ess: float, progress: bool | None, quick: bool = False
+) -> Solution:
+    """Fit a model, with arguments that are checked. `quick` asks for less precision."""
+    plan, posterior = sampling.sample(model, seed, ess, progress, quick)
+    found = Solution(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), ess)
+    if posterior.failure:
+        raise ConvergenceError(refusals.unconverged(plan, posterior), found)
+    return found
+
+
+def refit(solution: Solution, model: Model) -> Solution:
+    """Another model, fitted with the same seed and precision."""
+    return solve(model, solution.seed, solution.requested_ess, None)

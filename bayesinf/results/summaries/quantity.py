@@ -1,0 +1,196 @@
+"""A parameter or an expression at the points of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.inference.convergence import standardised
+from bayesinf.inference.sample import Ranked, Sample
+from bayesinf.inference.smoothing import Smoothed
+from bayesinf.results.estimate import estimates
+from bayesinf.results.naming import as_list
+from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.moments import missing_moments
+from bayesinf.spec.arrays import Array, Shape, frozen, locate
+from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.discrete import Discrete
+from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.parameter import Parameter
+
+type Pair = tuple[float, float]
+# So many quantities of a fit, and sorted elements of a quantity, are kept; more would fill memory.
+_MOST_KEPT = 64
+
+
+class Quantity:
+    """An expression with its values in a weighted sample. Elements are counted as if it were flat.
+
+    Attributes:
+        title: What a figure calls its distribution.
+        shares: The probability of each value of a discrete quantity, once they are known.
+    """
+
+    def __init__(
+        self, solution: Solution, expression: Expression, title: str = "Posterior"
+    ) -> None:
+        self.solution, self.expression, self.title = solution, expression, title
+        self.sample: Sample = solution.posterior.sample
+        self.shares: dict[float, Any] = {}
+        self._ranks: dict[int, Ranked] = {}
+
+    @property
+    def name(self) -> str:
+        return str(self.expression)
+
+    @property
+    def _source(self) -> Expression:
+        """The vector that this is taken from, or else the expression itself."""
+        node = self.expression
+        return node.children[0] if node.op == "take" and node.children[0].ndim == 1 else node
+
+    @property
+    def unit(self) -> str:
+        return getattr(self._source, "unit", "")
+
+    @property
+    def label(self) -> str:
+        label = getattr(self._source, "label", "")
+        return label + self.name.removeprefix(str(self._source)) if label else self.name
+
+    @property
+    def shape(self) -> Shape:
+        return self.expression.shape
+
+    def __getitem__(self, index: Any) -> Quantity:
+        return Quantity(self.solution, self.expression[index], self.title)
+
+    def __iter__(self) -> Iterator[Quantity]:
+        return (Quantity(self.solution, element, self.title) for element in self.expression)
+
+    def _at(self, values: Any) -> Array:
+        found = np.broadcast_to(evaluate(self.expression, values), (values.count, *self.shape))
+        return found.reshape(values.count, -1)
+
+    @cached_property
+    def values(self) -> Array:
+        """One row for each point of the sample, and one column for each element."""
+        values = self._at(self.solution.sample_values)
+        if (undefined := ~np.isfinite(values)).any():
+            shares = self.sample.weights @ undefined
+            if shares.max() > 1e-9:
+                raise SpecError(
+                    f"{self.name}{locate(int(shares.argmax()), self.shape)} is NaN or infinite in "
+                    f"{100 * shares.max():.2g} % of the posterior; check its roots and logarithms"
+                )
+            values = np.where(undefined, values[self.sample.weights.argmax()], values)
+        return values
+
+    @property
+    def draws(self) -> Array:
+        """Equally weighted draws along the first axis, aligned between the marginals of a fit."""
+        return frozen(np.array(self._at(self.solution.draw_values)).reshape(-1, *self.shape))
+
+    def each(self, compute: Callable[[int], Pair]) -> Any:
+        """Estimates of this shape, from the value and the error of each element."""
+        return estimates([compute(i) for i in range(self.expression.size)], self.shape)
+
+    def ranked(self, element: int) -> Ranked:
+        if element not in self._ranks:
+            if len(self._ranks) > _MOST_KEPT:
+                self._ranks.clear()
+            self._ranks[element] = Ranked(self.sample, self.values[:, element])
+        return self._ranks[element]
+
+    def support(self, element: int) -> Pair:
+        ends = [-np.inf, np.inf]
+        node, position = self._source, element
+        if node is not self.expression:
+            position = np.asarray(self.expression.children[1]).flat[element]
+        if isinstance(node, Parameter):
+            for side, end in enumerate(node.prior.support):
+                if isinstance(end, Constant):
+                    ends[side] = np.broadcast_to(end.value, node.shape).flat[position]
+        return ends[0], ends[1]
+
+    def smoothed(self, element: int) -> Smoothed:
+        return Smoothed(self.ranked(element), self.support(element))
+
+    @cached_property
+    def missing(self) -> Array:
+        """For each element, whether its mean (first row) and its variance do not exist."""
+        return missing_moments(self.solution, self.expression, self.values)
+
+    @cached_property
+    def ess(self) -> Any:
+        """The number of independent draws that the sample is worth."""
+        sample, posterior = self.sample, self.solution.posterior
+        sizes = np.full(self.expression.size, 1 / (sample.weights @ sample.weights))
+        if not posterior.weighted:
+            values = np.moveaxis(
+                standardised(
+                    self._at(self.solution.draw_values).reshape(*posterior.draws.shape[:2], -1)
+                ),
+                2,
+                0,
+            )
+            moves = values.any((1, 2))
+            if moves.any():
+                from arviz_stats.base import array_stats
+
+                chained = array_stats.ess(values[moves], method="bulk")
+                sizes[moves] = (
+                    np.minimum(chained, sizes[moves]) if sample.log_weights.any() else chained
+                )
+        return frozen(sizes.reshape(self.shape)) if self.shape else float(sizes[0])
+
+    @property
+    def own_parameter(self) -> Parameter | None:
+        return self.expression if isinstance(self.expression, Parameter) else None
+
+    @property
+    def own_prior(self) -> Distribution | None:
+        """The prior of a single number, if it stands by itself."""
+        parameter = self._source
+        if not isinstance(parameter, Parameter) or not parameter.prior.is_numeric:
+            return None
+        return None if parameter.prior.value_shape else parameter.prior
+
+    @property
+    def is_discrete(self) -> bool:
+        parameters = [self.solution.model.parameters[name] for name in names(self.expression)]
+        if all(isinstance(parameter.prior, Discrete) for parameter in parameters):
+            return True
+        return len(np.unique(self.values[:, 0])) <= min(200, len(self.values) // 20)
+
+    @cached_property
+    def conditionals(self) -> Expression | None:
+        """For a parameter that was summed out, its probabilities given all the others."""
+        steps = self.solution.plan.removed if self.own_parameter is not None else ()
+        return {k: v for step in steps for k, v in (step.conditionals or {}).items()}.get(self.name)
+
+    def need_scalar(self, what: str) -> None:
+        if self.shape:
+            raise SpecError(f"{what} is for a single number; pick an element of {self.name} first")
+
+
+def quantity_of(solution: Solution, wanted: Any) -> Quantity:
+    """The quantity of a name or an expression."""
+    expression, kept = solution.resolve(wanted), solution.quantities
+    if expression.digest not in kept:
+        if len(kept) > _MOST_KEPT:
+            kept.clear()
+        kept[expression.digest] = Quantity(solution.sized_for([expression]), expression)
+    return kept[expression.digest]
+
+
+def quantities_of(solution: Solution, wanted: Any) -> list[Quantity]:
+    """Of one name or expression, or of a list of them; all at the same points."""
+    expressions = [solution.resolve(each) for each in as_list(wanted)]
+    solution = solution.sized_for(expressions)
+    return [quantity_of(solution, expression) for expression in expressions]
