@@ -74,10 +74,10 @@ def _run(options: argparse.Namespace) -> None:
         with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
             model, null = _read(options.file)
     fit = bi.fit(model, seed=options.seed)
-    if options.save:
-        fit.save(options.save)
-    # A refusal of the odds does not take the fit with it.
+    # A file that cannot be written, or a refusal of the odds, does not take the fit with it.
     try:
+        if options.save:
+            fit.save(options.save)
         odds = None if null is None else bi.odds(fit, null)
     except bi.BayesinfError:
         _show(options, fit, None)

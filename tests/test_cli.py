@@ -45,6 +45,17 @@ def test_bad_spec_gives_one_message(tmp_path, capsys, source, message):
     assert message in line
 
 
+def test_a_failed_save_does_not_lose_the_result(tmp_path, capsys, monkeypatch):
+    def full(target, content):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("bayesinf.report.files.write_atomically", full)
+    assert main(["run", str(MODELS / "sideband_search.py"), "--save", str(tmp_path / "f")]) == 1
+    printed = capsys.readouterr()
+    assert "Converged" in printed.out
+    assert "No space left" in printed.err
+
+
 def test_error_in_the_users_code_keeps_its_traceback(tmp_path):
     (tmp_path / "spec.py").write_text("x = 1\nx / 0")
     command = [sys.executable, "-m", "bayesinf", "run", "spec.py"]

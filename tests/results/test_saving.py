@@ -148,6 +148,64 @@ def test_a_failed_save_says_why_and_leaves_nothing_behind(saved, tmp_path, monke
     assert [(p, p.read_text()) for p in tmp_path.iterdir()] == [(path, "old")]
 
 
+FULL_DISK = """
+import gc, resource, signal, sys
+import bayesinf as bi
+
+fit, kept = bi.load(sys.argv[1]), []
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+def attempt(write):
+    try:
+        write("old")
+    except bi.SpecError as error:
+        in_a_cycle = error
+        kept.append(str(in_a_cycle))
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+for _ in range(3):
+    attempt(fit.save)
+    gc.collect()
+resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+fit.save("new")
+print(*kept, bi.load("new").seed, sep="\\n")
+"""
+
+
+def test_after_a_full_disk_the_process_lives_and_saves_elsewhere(saved, tmp_path):
+    (tmp_path / "old").write_text("old")
+    command = [sys.executable, "-c", FULL_DISK, saved[1]]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == [*["cannot write old: File too large"] * 3, "1"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "old"]
+    assert (tmp_path / "old").read_text() == "old"
+
+
+@pytest.mark.parametrize("opener", ["arviz", "xarray", "h5py"])
+def test_a_file_that_is_open_elsewhere_loads_and_can_be_saved_over(saved, tmp_path, opener):
+    import arviz as az
+
+    fit, other = saved[0], bi.fit(counting(3).fix(s=2), seed=7)
+    fit.save(path := tmp_path / "fit.nc")
+    open_file = {"arviz": az.from_netcdf, "xarray": xr.open_datatree, "h5py": h5py.File}[opener]
+    with open_file(path) as held:
+        assert bi.load(path)["s"].median == fit["s"].median
+        other.save(path)
+        assert bi.load(path).seed == 7
+        assert np.array_equal(np.ravel(held["posterior/s"]), fit["s"].draws)
+
+
+@pytest.mark.parametrize("name", ["x" * 300, "a\0b", "", "~no such user/fit.nc", "loop", b"f", 5])
+def test_a_path_that_leads_nowhere_gets_our_error(saved, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Path("loop").symlink_to("loop")
+    for use in saved[0].save, saved[0].report, bi.load:
+        with pytest.raises(bi.SpecError, match=r"cannot (write|load)|path of a file"):
+            use(name)
+
+
 def test_saving_keeps_a_link_and_the_permissions(saved, tmp_path):
     (real := tmp_path / "real.nc").touch(0o600)
     (link := tmp_path / "link.nc").symlink_to(real)

@@ -6,7 +6,6 @@ hash of the two. Loading reads nothing else but the number of the format.
 """
 
 import json
-import os
 from hashlib import sha256
 from math import prod
 from pathlib import Path
@@ -77,14 +76,13 @@ def save(solution: Solution, path: Any) -> None:
     parts = packed(state_of(solution)).items()
     tree[_GROUP] = xr.Dataset({k: (f"{k}_bytes", np.frombuffer(v, np.uint8)) for k, v in parts})
     tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(solution.model))}
-    files.write(path, tree.to_netcdf(engine="h5netcdf"))
+    # The view that xarray returns must not outlive this call in the traceback of an error, since
+    # Python can crash when it collects such a view together with its buffer.
+    files.write(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 
 
 def load(path: Any) -> Solution:
-    if not isinstance(path, str | os.PathLike):
-        raise SpecError(f"load takes the path of a file, not a {type(path).__name__}")
-    if not (file := Path(path).expanduser()).is_file() or not os.access(file, os.R_OK):
-        raise SpecError(f"cannot load {path}: there is no such file, or it may not be read")
+    file = files.readable(path)
     try:
         found, parts = _read(file)
         if parts:
@@ -104,7 +102,8 @@ def _read(path: Path) -> tuple[int | None, dict[str, bytes]]:
     """The format, and the parts if it is one that we know."""
     import h5py
 
-    with h5py.File(path, "r", locking=False) as file:
+    # Given a name, HDF5 would share its handle and its locks with whoever else has the file open.
+    with path.open("rb") as stream, h5py.File(stream, "r") as file:
         if _FORMAT_KEY not in file.attrs:
             return None, {}
         if (found := int(np.ravel(file.attrs[_FORMAT_KEY])[0])) > FORMAT:
