@@ -6,9 +6,9 @@ from .errors import BayesinfError as BayesinfError
 from .errors import ConvergenceError as ConvergenceError
 from .errors import ImproperError as ImproperError
 from .errors import SpecError as SpecError
-from .readers.hepdata import read_hepdata as read_hepdata
-from .readers.histfactory import read_histfactory as read_histfactory
-from .readers.histfactory import read_patchset as read_patchset
+from .readers.hepdata.reading import read_hepdata as read_hepdata
+from .readers.histfactory.reading import read_histfactory as read_histfactory
+from .readers.histfactory.reading import read_patchset as read_patchset
 from .release import __version__ as __version__
 from .results.compare import compare as compare
 from .results.comparison.hypotheses import update as update

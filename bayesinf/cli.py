@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import bayesinf as bi
+from bayesinf.readers.files import as_path, format_of
 from bayesinf.report.files import writable
 
 
@@ -26,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Fit the `model` that a Python file defines. If it defines `null` too, "
         "give the odds of the one against the other. FILE may also be a HistFactory workspace.",
     )
-    run.add_argument("file", type=Path, metavar="FILE")
+    run.add_argument("file", type=as_path, metavar="FILE")
     run.add_argument("--seed", type=int, help="the same seed gives the same numbers")
     run.add_argument("--json", action="store_true", help="print the results as JSON")
     run.add_argument("--save", type=Path, metavar="FIT.nc", help="save the fit, for bi.load")
@@ -58,7 +59,7 @@ def _run(options: argparse.Namespace) -> None:
     # Before a long fit, and not after it.
     outputs = [writable(path) for path in (options.save, options.report) if path]
     inputs = {
-        Path(path).resolve() for path in (options.file, options.patch, options.patchset) if path
+        as_path(path).resolve() for path in (options.file, options.patch, options.patchset) if path
     }
     if len(set(outputs) - inputs) < len(outputs):
         raise bi.SpecError("--save and --report each need a file of their own, which is no input")
@@ -67,7 +68,7 @@ def _run(options: argparse.Namespace) -> None:
             raise bi.SpecError("--save and --report are for one fit; choose it with --patch")
         _scan(options)
         return
-    if options.file.suffix.lower() == ".json" or options.patch:
+    if format_of(options.file) == ".json" or options.patch:
         model, null = _workspace(options), None
     else:
         # What the user's file prints must not spoil the JSON.

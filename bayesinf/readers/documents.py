@@ -1,38 +1,22 @@
 """JSON and YAML files, loaded safely and within limits."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from reprlib import Repr
 from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.readers.files import LONGEST_NAME, content_of
 
 MOST_JSON_BYTES, MOST_YAML_BYTES = 256 << 20, 32 << 20
-MOST_VALUES, MOST_COLLECTIONS, DEEPEST, LONGEST_NAME = 10_000_000, 4_000_000, 32, 400
+MOST_VALUES, MOST_COLLECTIONS, DEEPEST = 10_000_000, 4_000_000, 32
 _COLLECTION = dict, list, tuple  # Built once, since every value is tested against it.
 
 #: `repr`, cut to a length that suits a message.
-brief = Repr(maxlevel=2, maxlist=20, maxstring=80, maxother=80).repr
-
-
-def _content(path: Any, most: int) -> bytes:
-    if not isinstance(path, str | os.PathLike):
-        raise SpecError(f"expected the path of a file, not a {type(path).__name__}")
-    try:
-        with Path(path).open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > most
-            content = b"" if too_large else file.read(most + 1)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", error)
-        raise SpecError(f"cannot read {path!s:.{LONGEST_NAME}}: {reason}") from None
-    if too_large or len(content) > most:
-        raise SpecError(f"{path} is larger than the limit of {most >> 20} MB")
-    return content
+brief = Repr(maxlevel=2, maxlist=20, maxdict=12, maxstring=80, maxother=80).repr
 
 
 def _too_deep(path: Any) -> SpecError:
@@ -102,7 +86,10 @@ def _mapping(pairs: list[tuple[Any, Any]], where: Any) -> dict[str, Any]:
 
 
 def read_json(path: Any) -> Any:
-    content = _content(path, MOST_JSON_BYTES)
+    return parse_json(content_of(path, MOST_JSON_BYTES), path)
+
+
+def parse_json(content: bytes, path: Any) -> Any:
     # Three bytes of text can become a hundred in memory, so count before parsing.
     collections = content.count(b"[") + content.count(b"{")
     if collections > MOST_COLLECTIONS or collections + content.count(b",") > MOST_VALUES:
@@ -122,20 +109,19 @@ def read_json(path: Any) -> Any:
     return document
 
 
-def read_yaml(path: Any) -> Any:
-    """Lists, dicts, strings and None alone: no tag is acted on, and no number is guessed at."""
+def parse_yaml(content: bytes, path: Any) -> list[Any]:
+    """The documents, of lists, dicts, strings and None alone. Tags and numbers stay unread."""
     import yaml
 
-    content, loader = _content(path, MOST_YAML_BYTES), getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     try:
         documents = [document for document in _build(yaml.parse(content, loader), path) if document]
     except yaml.YAMLError as error:
         reason = " ".join(str(error).replace(' in "<byte string>",', " at").split())
         raise SpecError(f"{path} is not valid YAML: {reason[:500]}") from None
-    if len(documents) != 1:
-        raise SpecError(f"{path} holds {len(documents)} YAML documents, and one is needed")
-    _require_shallow(documents[0], path)
-    return documents[0]
+    for document in documents:
+        _require_shallow(document, path)
+    return documents
 
 
 def _build(events: Iterable[Any], path: Any) -> list[Any]:
@@ -210,6 +196,12 @@ def entry(parent: Any, key: str, kind: Any, where: str, default: Any = ...) -> A
     if kind is str and len(value) > LONGEST_NAME:
         raise SpecError(f"{where}: {key!r} is longer than {LONGEST_NAME} characters")
     return value
+
+
+def text_of(value: Any, where: str) -> str:
+    if isinstance(value, dict | list):
+        raise SpecError(f"{where} must be a number or a text, not a {type(value).__name__}")
+    return "" if value is None else str(value).strip()
 
 
 def require_keys(

@@ -95,7 +95,7 @@ def test_json_as_the_site_serves_it(read):
 
 
 def test_published_tables_read_the_same_however_they_are_saved(data, read):
-    paths = sorted((data / "hepdata").iterdir())
+    paths = sorted((data / "hepdata").glob("HEPData-*"))
     assert len(paths) == 5
     for path in paths:
         table, text = bi.read_hepdata(path), path.read_text()
@@ -146,7 +146,7 @@ def test_covariance_of_the_systematics_alone_gains_the_statistical_errors(data):
         (TABLE.replace("  - {value: '-'}\n", ""), "row 2 is incomplete"),
         (TABLE.replace("low: 30, ", ""), "row 2.*'low'"),
         (TABLE[:-8], "not valid YAML.*line"),
-        ("", "0 YAML documents"),
+        ("", "is empty"),
         ("!!python/object/apply:os.getcwd [1]", "must be a mapping"),
         ("[" * 10**6, "nest"),
         ("#" * (33 << 20), "larger"),

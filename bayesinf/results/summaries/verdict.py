@@ -126,7 +126,7 @@ def status(solution: Solution) -> str:
 
 def notes(solution: Solution) -> list[str]:
     """What a reader of the numbers should know."""
-    found = list(solution.walls)
+    found = [*_beyond_fit_ranges(solution), *solution.walls]
     for name, parameter in solution.model.parameters.items():
         if parameter.size <= _MOST_ROWS and name in solution.plan.layout.parameters:
             for i, element in enumerate(element_names(name, parameter.shape)):
@@ -136,6 +136,19 @@ def notes(solution: Solution) -> list[str]:
                 ):
                     found.append(f"The posterior of {element} has several peaks; see .regions().")
     return found[:6]
+
+
+def _beyond_fit_ranges(solution: Solution) -> list[str]:
+    """A tool that takes the file's range for a bound gives another limit, so say why."""
+    found = []
+    for name, end in solution.model.annotations.fit_ranges.items():
+        quantity = quantity_of(solution, name)
+        if not solution.posterior.failure and probabilities.values_at(quantity, 0, 0.95)[0] > end:
+            found.append(
+                f"The 95 % upper limit of {name} lies beyond {end:g}, the end of the file's fit "
+                "range, which is no bound of the prior."
+            )
+    return found
 
 
 def title(solution: Solution) -> str:

@@ -1,41 +1,41 @@
 """HEPData's tables: its YAML or JSON data files, and the JSON that its site serves."""
 
-import os
+import re
 from itertools import chain, islice, repeat
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.readers.documents import (
-    LONGEST_NAME,
-    brief,
-    entry,
-    read_json,
-    read_yaml,
-    require_keys,
-)
-from bayesinf.readers.table import Source, Table
+from bayesinf.readers.documents import brief, entry, require_keys, text_of
+from bayesinf.readers.files import LONGEST_NAME
+from bayesinf.readers.hepdata.columns import Heading, choose, describe
+from bayesinf.readers.hepdata.records import find_table
+from bayesinf.readers.hepdata.table import Source, Table
 
 #: The most rows times error labels, and the most labels.
 MOST_CELLS, MOST_LABELS = 5_000_000, 10_000
 #: Beyond this, the square of a value times a relative error overflows.
 _LARGEST = 1e75
 _AXIS_KEYS, _ROW_KEYS = ("value", "low", "high"), ("value", "errors")
+_BLANKS = ("", "-", "--", "–", "—", "−", "~", "null")
 # Within braces, YAML takes "value: 2,5" for the value 2 and a key 5.
 _COMMA = ". If it is part of a number, write that with a decimal point and no comma"
+# Text of digits and separators alone, such as "2,5" or "1 200", is a number that was mistyped.
+_MISTYPED = re.compile(r"[-+−]?[.,]?\d[\d.,_'\s]*([eEdD][-+−]?\d+)?")
 
 
-def read_hepdata(path: Any, column: int = 0) -> Table:
+def read_hepdata(path: Any, column: Any = 0, table: str | None = None) -> Table:
     """Read one dependent variable of a HEPData table.
 
     Args:
-        path: A YAML file, or a JSON file whose name ends in .json.
-        column: Which dependent variable, counting from 0.
+        path: A table in YAML or JSON, or a whole record: one YAML file, a folder, or a zip or
+            tar file.
+        column: Which dependent variable: its number from 0, its header, or a dict of qualifiers
+            such as `{"YRAP": "2.5 TO 3.0"}`.
+        table: The name of a table in a record, such as "Table 1".
     """
-    is_json = isinstance(path, str | os.PathLike) and Path(path).suffix.lower() == ".json"
-    document, where = read_json(path) if is_json else read_yaml(path), str(path)
+    document, where = find_table(path, table)
     if (
         isinstance(document, dict)
         and "dependent_variables" not in document
@@ -45,22 +45,31 @@ def read_hepdata(path: Any, column: int = 0) -> Table:
     else:
         columns = entry(document, "dependent_variables", list, where)
         axes = entry(document, "independent_variables", list, where)
-    if not isinstance(column, int | np.integer) or not -len(columns) <= column < len(columns):
-        raise SpecError(
-            f"{where} has {len(columns)} dependent variables, so no column {brief(column)}"
-        )
+    headings = [Heading.of(item, f"{where}: column {i}") for i, item in enumerate(columns)]
+    column = choose(headings, column, where)
     rows = entry(columns[column], "values", list, f"{where}: column {column}")
     if not rows or len(axes) > 32:
         raise SpecError(f"{where} has {len(rows)} rows and {len(axes)} independent variables")
-    values = np.array([_value(row, f"{where}: row {i}") for i, row in enumerate(rows)])
+    cells = [_value(row, f"{where}: row {i}") for i, row in enumerate(rows)]
+    values = np.array([value for value, _ in cells])
     bins = [_axis(axis, len(rows), where) for axis in axes]
     numbers = np.array([axis[0] for axis in bins]).reshape(len(axes), len(rows), 3)
     x, low, high = numbers[0].T if len(axes) == 1 else numbers.T
-    header = entry(columns[column], "header", dict, f"{where}: column {column}", {})
-    name, units = (_text(header.get(key, ""), f"{where}: the header") for key in ("name", "units"))
     keys = list(zip(*(axis[1] for axis in bins), strict=True)) or [()] * len(rows)
-    sources = _sources(rows, values, where)
-    return Table(name, units, x, low, high, values, sources, tuple(keys), np.arange(len(rows)))
+    return Table(
+        name=headings[column].name,
+        units=headings[column].units,
+        qualifiers=headings[column].qualifiers,
+        column=describe(headings)[column] if len(columns) > 1 else "",
+        x=x,
+        low=low,
+        high=high,
+        values=values,
+        texts=tuple(text for _, text in cells),
+        sources=_sources(rows, values, where),
+        bins=tuple(keys),
+        rows=np.arange(len(rows)),
+    )
 
 
 def _as_served(document: dict[str, Any], where: str) -> tuple[list[Any], list[Any]]:
@@ -85,17 +94,29 @@ def _as_served(document: dict[str, Any], where: str) -> tuple[list[Any], list[An
         sides.append([{"values": list(column)} for column in zip(*cells, strict=True)])
     for column, name in zip(sides[1], islice(chain(*names), len(sides[0]), None), strict=False):
         column["header"] = {"name": name}  # type: ignore[assignment]
+    _add_served_qualifiers(entry(document, "qualifiers", dict, where, {}), sides[1], where)
     return sides[0], sides[1]
 
 
-def _text(value: Any, where: str) -> str:
-    if isinstance(value, dict | list):
-        raise SpecError(f"{where} must be a number or a text, not a {type(value).__name__}")
-    return "" if value is None else str(value).strip()
+def _add_served_qualifiers(served: dict[str, Any], columns: list[Any], where: str) -> None:
+    """Each cell of a qualifier's row spans some columns, from the one that is its "group"."""
+    for name in served:
+        place, end = f"{where}: the qualifier {brief(name)}", 0
+        for cell in entry(served, name, list, place):
+            start, span = (
+                int(
+                    np.clip(_number(entry(cell, key, object, place, usual), place), 0, len(columns))
+                )
+                for key, usual in (("group", end), ("colspan", 1))
+            )
+            start, end = max(start, end), max(start, end) + span
+            qualifier = {"name": cell.get("type", name), "value": cell.get("value")}
+            for column in columns[start:end]:
+                column.setdefault("qualifiers", []).append(qualifier)
 
 
 def _number(value: Any, where: str) -> float:
-    text = _text(value, where)
+    text = text_of(value, where)
     try:
         number = float(text.lower().replace("−", "-").replace(".inf", "inf"))
     except ValueError:
@@ -111,19 +132,18 @@ def _finite(value: Any, where: str) -> float:
     return number
 
 
-def _is_blank(value: Any, where: str) -> bool:
-    return _text(value, where).lower() in ("", "-", "--", "–", "—", "−", "~", "null")
-
-
-def _is_missing(value: Any, where: str) -> bool:
-    return _is_blank(value, where) or _text(value, where).lower() in ("nan", ".nan")
-
-
-def _value(row: Any, where: str) -> float:
+def _value(row: Any, where: str) -> tuple[float, str]:
+    """A number, or NaN and the text that stands in its place."""
     value = entry(row, "value", object, where)
     require_keys(row, _ROW_KEYS, where, _COMMA)
-    where += ": the value"
-    return np.nan if _is_missing(value, where) else _finite(value, where)
+    text = text_of(value, where := f"{where}: the value")
+    try:
+        number = _number(text, where)
+    except SpecError as error:
+        if _MISTYPED.fullmatch(text):
+            raise SpecError(f"{error}; write it with a decimal point and no separators") from None
+        return np.nan, text
+    return (np.nan, text) if np.isinf(number) else (_finite(number, where), "")
 
 
 def _axis(axis: Any, length: int, where: str) -> tuple[list[Any], list[Any]]:
@@ -143,7 +163,7 @@ def _axis(axis: Any, length: int, where: str) -> tuple[list[Any], list[Any]]:
         try:
             key = x = _number(value, place)
         except SpecError:  # The format allows a name, such as that of a channel.
-            key, x = _text(value, place), np.nan
+            key, x = text_of(value, place), np.nan
         low = high = np.nan
         if "low" in row or "high" in row or "value" not in row:
             key = low, high = tuple(
@@ -161,7 +181,9 @@ def _sources(rows: list[Any], values: Any, where: str) -> dict[str, Source]:
     for i, row in enumerate(rows):
         place, seen = f"{where}: row {i}", dict[str, int]()
         for error in entry(row, "errors", list, place, []):
-            given = _text(entry(error, "label", object, f"{place}: an error", ""), place) or "error"
+            given = (
+                text_of(entry(error, "label", object, f"{place}: an error", ""), place) or "error"
+            )
             if len(given) > LONGEST_NAME:
                 raise SpecError(f"{place}: a label is longer than {LONGEST_NAME} characters")
             sides = _sides(error, np.isnan(values[i]), f"{place}: the error {given!r}")
@@ -192,10 +214,15 @@ def _sides(error: dict[str, Any], is_unused: bool, where: str) -> list[tuple[flo
     require_keys(error, ("symerror", "asymerror", "label", "hide"), where, _COMMA)
 
     def change(given: Any) -> tuple[float, float]:
-        text = _text(given, where)
-        if _is_blank(text, where) or (is_unused and _is_missing(text, where)):
+        text = text_of(given, where)
+        if text.lower() in _BLANKS:
             return 0.0, 0.0
-        size = _finite(text.removesuffix("%"), where)
+        try:
+            size = _finite(text.removesuffix("%"), where)
+        except SpecError:
+            if is_unused:
+                return 0.0, 0.0
+            raise
         return (0.0, size / 100) if text.endswith("%") else (size, 0.0)
 
     if "symerror" in error:
@@ -203,4 +230,6 @@ def _sides(error: dict[str, Any], is_unused: bool, where: str) -> list[tuple[flo
         return [(absolute, relative), (-absolute, -relative)]
     sides = entry(error, "asymerror", dict, where)
     require_keys(sides, ("plus", "minus"), where, _COMMA)
-    return [change(entry(sides, key, object, where)) for key in ("plus", "minus")]
+    if not sides:
+        raise SpecError(f"{where} has neither 'plus' nor 'minus'")
+    return [change(sides.get(key)) for key in ("plus", "minus")]

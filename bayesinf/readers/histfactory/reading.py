@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesinf.errors import SpecError
 from bayesinf.readers.documents import as_json, brief, entry, read_json, size_of
-from bayesinf.readers.workspace import build_model
+from bayesinf.readers.histfactory.workspace import build_model
 from bayesinf.spec.model import Model
 
 _MOST_OPERATIONS, _MOST_COPIED_VALUES = 100_000, 1_000_000
@@ -58,7 +58,8 @@ def _patched(workspace: Any, patch: Any) -> Any:
 def read_histfactory(workspace: Any, patch: Any = None, measurement: str | None = None) -> Model:
     """The model of a workspace. Its `.poi` is None if the workspace has only backgrounds.
 
-    Constraint terms become priors, and the parameter of interest is flat with no upper end.
+    Constraint terms become priors, within the bounds that the file gives. Free factors are
+    otherwise flat from 0, and the parameter of interest has no upper end unless that is 1.
 
     Args:
         workspace: A path, or the dict that the file holds.

@@ -9,14 +9,16 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.readers.documents import brief
+from bayesinf.readers.hepdata.matrices import Binning, as_matrix
+from bayesinf.readers.hepdata.overlap import Squares, held_by, split_totals
 from bayesinf.spec.arrays import Array, as_array, frozen
 from bayesinf.spec.error_models import Asymmetric, Covariance
 from bayesinf.spec.expressions.expression import Operand, apply, as_expression
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.systematics import Normalisation, Offset
 
-# A covariance covers some errors if its sigmas match theirs to this, in the rms of the logarithm.
-_MATCH = 0.12
+#: A side with no error gets this part of the other side's, which is below the last quoted digit.
+_NO_ERROR = 1e-3
 
 
 class Source(NamedTuple):
@@ -45,18 +47,24 @@ class Table:
     Attributes:
         name: The header of the column.
         units: Its units.
+        qualifiers: What the column is for, by name, such as `{"SQRT(S)": "13000 GeV"}`.
         x: The independent variable, or the middle of its bin. With several, one a column.
         low: The lower edges of the bins, or NaN.
         high: Their upper edges.
         values: The measured values, with NaN for a missing one.
+        texts: For each missing value, what the file has in its place, such as "<0.5"; else "".
     """
 
     name: str
     units: str
+    qualifiers: Mapping[str, str]
+    # Which of several columns this is, in words.
+    column: str
     x: Array
     low: Array
     high: Array
     values: Array
+    texts: tuple[str, ...]
     sources: Mapping[str, Source]
     # The bin of each row of the file, and which of those rows this table keeps.
     bins: tuple[Any, ...]
@@ -78,7 +86,8 @@ class Table:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return f"Table({self.name!r}, {len(self)} rows, errors {list(self.sources)})"
+        which = self.column and f" {self.column},"
+        return f"Table({self.name!r},{which} {len(self)} rows, errors {list(self.sources)})"
 
     def __getitem__(self, rows: Any) -> "Table":
         try:
@@ -94,7 +103,7 @@ class Table:
         sources = {
             k: Source(s.absolute[:, kept], s.relative[:, kept]) for k, s in self.sources.items()
         }
-        return replace(self, **arrays, sources=sources)
+        return replace(self, **arrays, texts=tuple(self.texts[i] for i in kept), sources=sources)
 
     def dropna(self) -> "Table":
         """The table without the rows whose value is missing."""
@@ -113,58 +122,22 @@ class Table:
         blank = np.where(np.isnan(self.values), np.nan, 0)
         return {k: (s[0] if _is_symmetric(s) else s) + blank for k, s in sides.items()}
 
-    def _squares(self, labels: Collection[str]) -> Array:
-        """The squares of the upward and the downward error, of shape (labels, 2, rows)."""
-        sides = np.array([self._sides(label) for label in labels]).reshape(-1, 2, len(self))
-        return np.stack([sides.max(1, initial=0), sides.min(1, initial=0)], axis=1) ** 2
+    def _squares(self, label: str) -> Array:
+        """The squares of the upward and the downward error of each row."""
+        sides = self._sides(label)
+        return np.array([sides.max(0, initial=0), sides.min(0, initial=0)]) ** 2
 
-    def _in_quadrature(self, labels: Collection[str]) -> Array:
-        """The upward and the downward errors of some labels together."""
-        return np.sqrt(self._squares(labels).sum(0))
+    def matrix(self, like: "Table | None" = None, other: "Table | None" = None) -> Array:
+        """A covariance table as its matrix, or a rectangular block of one as that block.
 
-    def matrix(self, like: "Table | None" = None) -> Array:
-        """A covariance table as its matrix, in the order of its own bins or of those of `like`."""
-        half, odd = divmod(len(self.bins[0]), 2)
-        if odd or not half:
-            raise SpecError(
-                "a covariance table needs the bins of both its axes as independent variables"
-            )
-        keys = self.keys
-        bins = list(dict.fromkeys(key[i : i + half] for i in (0, half) for key in keys))
-        if not bins or len(bins) ** 2 > 2 * len(self):
-            raise SpecError(f"a covariance of {len(bins)} bins cannot be in {len(self)} rows")
-        place, matrix = {key: i for i, key in enumerate(bins)}, np.full((len(bins),) * 2, np.nan)
-        for row, (key, value) in enumerate(zip(keys, self.values, strict=True)):
-            cell = place[key[:half]], place[key[half:]]
-            if not np.isnan(matrix[cell]):
-                raise SpecError(f"row {row} of the covariance table repeats the bins {brief(key)}")
-            matrix[cell] = value
-        order = list(range(len(bins))) if like is None else like._places(bins)
-        matrix = np.where(np.isnan(matrix), matrix.T, matrix)[np.ix_(order, order)]
-        if len(gaps := np.argwhere(np.isnan(matrix))):
-            a, b = (brief(bins[order[i]]) for i in gaps[0])
-            raise SpecError(f"the covariance table has no value for the bins {a} and {b}")
-        return matrix
-
-    def _places(self, bins: list[Any]) -> list[int]:
-        """Where each row stands among a covariance's bins: by its edges, its x or its number."""
-        place = {key: i for i, key in enumerate(bins)}
-        numbers = sorted(key[0] for key in bins if len(key) == 1 and isinstance(key[0], float))
-        is_numbered = len(numbers) == len(bins) and numbers[0].is_integer()
-        is_numbered = is_numbered and bool(np.all(np.diff(numbers) == 1))
-        # A few rows' x may happen to be bin numbers, so the whole table decides.
-        if is_numbered and len(bins) == len(self.bins) and place.keys() != set(self.bins):
-            return [place[(numbers[row],)] for row in self.rows]
-        centres = [tuple(float(f"{v:.12g}") for v in np.atleast_1d(x)) for x in self.x]
-        for keys in self.keys, centres:
-            if all(key in place for key in keys):
-                if len(set(keys)) < len(keys):
-                    raise SpecError("two rows have the same bin, so a covariance cannot part them")
-                return [place[key] for key in keys]
-        if is_numbered and len(bins) == len(self):
-            return [place[(numbers[rank],)] for rank in np.argsort(np.argsort(self.rows))]
-        row, key = next((i, key) for i, key in enumerate(self.keys) if key not in place)
-        raise SpecError(f"the covariance table has no bin {brief(key)}, that of row {row}")
+        Args:
+            like: The table whose rows give the order. By default, that of the file.
+            other: For a block between two tables, the one whose rows give the columns.
+        """
+        if not all(isinstance(t, Table | None) for t in (like, other)) or (other and like is None):
+            raise SpecError("matrix() takes the table that the covariance is for, or two tables")
+        rows, columns = (None if t is None else Binning(t.bins, t.rows, t.x) for t in (like, other))
+        return as_matrix(self.keys, self.values, rows, columns)
 
     def measurements(
         self,
@@ -184,8 +157,8 @@ class Table:
                 `<name>.<label>`. One given in per cent scales the prediction.
             shared: Maps further such labels to the names of sources that other data share.
             covariance: A covariance table, or a matrix.
-            covers: The labels whose errors the covariance already holds. By default they are
-                found by matching its diagonal, and the others are added to it.
+            covers: The labels whose errors the covariance already holds. The others are added to
+                it. By default it holds all, unless its diagonal clearly matches a part of them.
         """
         if not len(self):
             raise SpecError(f"{name!r}: the table has no rows left")
@@ -193,7 +166,8 @@ class Table:
             raise SpecError(f"shared must map labels to names of sources, not be {brief(shared)}")
         if len(missing := np.flatnonzero(np.isnan(self.values))):
             raise SpecError(
-                f"{name!r}: the value in row {missing[0]} is missing; use table.dropna()"
+                f"{name!r}: the value in row {missing[0]} is missing, since the file has "
+                f"{brief(self.texts[missing[0]])}; use table.dropna()"
             )
         named = {label: f"{name}.{label}" for label in self._labels(correlated)} | dict(
             shared or {}
@@ -227,12 +201,27 @@ class Table:
                     else {"up": -absolute[1], "down": -absolute[0]}
                 )
                 shifts.append(Offset(source, **sides))
-        rest = [label for label in self.sources if label not in named]
-        errors = (
-            self._errors(name, rest)
-            if covariance is None
-            else self._covariance(covariance, named, covers)
-        )
+        squares, parts = split_totals({label: self._squares(label) for label in self.sources})
+        for total in parts.keys() & named.keys():
+            if twice := set(parts[total]) & named.keys():
+                raise SpecError(f"{total!r} already holds {min(twice)!r}, which would count twice")
+        apart = _with_parts(named, parts)
+        errors: Any
+        if covariance is None:
+            errors = self._errors(name, self._in_quadrature(squares, apart))
+        else:
+            matrix = self._covariance(covariance, covers)
+            if covers is None:
+                held = set(held_by(np.diag(matrix), squares))
+            else:
+                held = _with_parts(self._labels(covers), parts)
+            if twice := held & apart:
+                raise SpecError(
+                    f"the covariance already holds {min(twice)!r}, which would count twice. If it "
+                    "does not, say which errors it holds with covers="
+                )
+            rest = self._in_quadrature(squares, held | apart).mean(0)
+            errors = Covariance(matrix + np.diag(rest**2))
         return Measurements(
             name,
             self.values,
@@ -261,48 +250,37 @@ class Table:
                     "and join them with shared= if they are one source"
                 )
 
-    def _errors(self, name: str, labels: list[str]) -> Any:
-        plus, minus = self._in_quadrature(labels)
-        if len(bare := np.flatnonzero((plus == 0) | (minus == 0))):
+    def _in_quadrature(self, squares: Squares, without: Collection[str]) -> Array:
+        """The upward and the downward errors of all labels but some."""
+        kept = (square for label, square in squares.items() if label not in without)
+        return np.sqrt(sum(kept, np.zeros((2, len(self)))))
+
+    def _errors(self, name: str, sides: Array) -> Any:
+        if len(bare := np.flatnonzero(~sides.any(0))):
             raise SpecError(
-                f"{name!r}: row {bare[0]} has no uncorrelated error on one side or both; leave a "
-                "label out of correlated=, give a covariance, or drop the row with table[rows]"
+                f"{name!r}: row {bare[0]} has no uncorrelated error; leave a label out of "
+                "correlated=, give a covariance, or drop the row with table[rows]"
             )
+        plus, minus = np.where(sides > 0, sides, _NO_ERROR * sides[::-1])
         return plus if np.array_equal(plus, minus) else Asymmetric(plus, minus)
 
-    def _covariance(self, given: Any, correlated: Collection[str], covers: Any) -> Covariance:
+    def _covariance(self, given: Any, covers: Any) -> Array:
         matrix = given.matrix(self) if isinstance(given, Table) else as_array(given, "covariance")
         if matrix.shape != (len(self), len(self)):
             raise SpecError(f"the table has {len(self)} rows, but the covariance is {matrix.shape}")
-        if isinstance(given, Table) and len(self) > 1 and set(np.diag(matrix)) in ({1}, {100}):
-            raise SpecError(
-                f"the covariance has {matrix[0, 0]:g} all along its diagonal, like a correlation "
-                "matrix. Pass covariance.matrix(table) instead, scaled by the errors if it is one"
-            )
-        held = set(self._covered(np.diag(matrix)) if covers is None else self._labels(covers))
-        if twice := held & set(correlated):
-            raise SpecError(f"the covariance already holds {min(twice)!r}, which would count twice")
-        rest = [label for label in self.sources if label not in held and label not in correlated]
-        return Covariance(matrix + np.diag(np.mean(self._in_quadrature(rest), axis=0) ** 2))
+        if len(self) > 1 and set(np.diag(matrix)) in ({1}, {100}):
+            # An array may have such variances in earnest, if the table or the call bears them out.
+            sizes = [self._squares(label) for label in self.sources]
+            is_meant = covers is not None or not sizes
+            is_meant |= any(np.allclose(s, matrix[0, 0]) for s in [*sizes, sum(sizes)])
+            if isinstance(given, Table) or not is_meant:
+                raise SpecError(
+                    f"the covariance has {matrix[0, 0]:g} all along its diagonal, like a "
+                    "correlation matrix. If it is one, scale covariance.matrix(table) by the "
+                    "errors; if not, pass that array, and say which errors it holds with covers="
+                )
+        return matrix
 
-    def _covered(self, variances: Array) -> list[str]:
-        """Which errors a covariance holds: all of them, one, or all but one."""
-        labels = list(self.sources)
-        if not labels:
-            return []
-        squares = self._squares(labels)
-        total = squares.sum(0, keepdims=True)
-        with np.errstate(all="ignore"):
-            sigmas = np.sqrt(np.concatenate([total, squares, total - squares])).mean(1)
-            mismatch = np.sqrt(np.mean(np.log(sigmas / np.sqrt(variances)) ** 2, axis=1))
-        best = int(np.argmin(np.nan_to_num(mismatch, nan=np.inf)))
-        if not mismatch[best] <= _MATCH:
-            raise SpecError(
-                f"the diagonal of the covariance matches no sum of the errors {brief(labels)}. Say "
-                "which it holds with covers=. If it is a correlation matrix, scale table.matrix() "
-                "first"
-            )
-        if not best:
-            return labels
-        all_but, i = divmod(best - 1, len(labels))
-        return labels[:i] + labels[i + 1 :] if all_but else [labels[i]]
+
+def _with_parts(labels: Collection[str], parts: Mapping[str, list[str]]) -> set[str]:
+    return {*labels, *(part for label in labels for part in parts.get(label, ()))}

@@ -1,0 +1,1 @@
+"""HEPData: records, their tables, and the observations that those stand for."""

@@ -1,0 +1,1 @@
+"""HistFactory workspaces in pyhf's JSON."""
