@@ -1,19 +1,30 @@
 """What distributions, error models and observations share: they are frozen bags of expressions."""
 
+import re
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, ClassVar, Self, dataclass_transform
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import require
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.arrays import Reading, read, require
+from bayesinf.spec.axes import Axes, meet, padded
+from bayesinf.spec.expressions.expression import (
+    Constant,
+    Expression,
+    as_expression,
+    holds_expression,
+)
 from bayesinf.spec.expressions.graph import names, substitute, walk
 from bayesinf.spec.expressions.printing import numbers
+from bayesinf.spec.units import Unit, split
+
+_OPERAND = re.compile(r"[\w.]*\b(Operand|Expression)( \| None)?")
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
@@ -21,20 +32,74 @@ def component[T](cls: type[T]) -> type[T]:
     return dataclass(frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))(cls)
 
 
+def is_operand(item: Field[Any]) -> bool:
+    # An annotation is text under `from __future__ import annotations`, so all are read as text.
+    return _OPERAND.fullmatch(getattr(item.type, "__name__", None) or str(item.type)) is not None
+
+
+def holds_numbers(value: Any) -> bool:
+    """Whether it can be read as an array, with no expression in it."""
+    return not isinstance(split(value)[0], Expression) and not holds_expression(value)
+
+
 class Component:
-    """A frozen dataclass whose fields of type `Operand` are held as expressions."""
+    """A frozen dataclass whose fields of type `Operand` are held as expressions.
+
+    Attributes:
+        axes: The labels or bin edges that its arguments share.
+        units: The unit of each field that kept one.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    #: The fields that are matrices, whose rows and columns both run over the points.
+    square: ClassVar[tuple[str, ...]] = ()
+    #: The attributes that only describe it. Copies keep them, and the digest leaves them out.
+    notes: ClassVar[tuple[str, ...]] = ("axes", "units")
+
+    if TYPE_CHECKING:
+        axes: Axes
+        units: Mapping[str, Unit]
+    else:
+        axes, units = (), MappingProxyType({})
 
     def __post_init__(self) -> None:
         for item in fields(self):
-            value = getattr(self, item.name)
-            if item.type is Operand and not isinstance(value, Component):
-                if value is None and isinstance(item.default, float):
-                    value = item.default
-                if value is not None or item.default is not None:
-                    self._set(**{item.name: as_expression(value, self._what(item.name))})
+            if is_operand(item):
+                if getattr(self, item.name) is None and isinstance(item.default, float):
+                    self._set(**{item.name: item.default})
+                if getattr(self, item.name) is not None or item.default is not None:
+                    self._store_expression(item.name)
+        if axes := meet(vars(self).pop("_met", {}), self._what("")):
+            self._set(axes=axes)
         self._check()
+
+    def _store_arrays(self, *names: str) -> None:
+        """Turn what was given for these fields into read-only arrays."""
+        for name in names:
+            reading = read(getattr(self, name), self._what(name))
+            self._note_axes(name, reading.axes)
+            self._set(**{name: self._numbers(name, reading)})
+
+    def _store_expression(self, name: str) -> None:
+        value = getattr(self, name)
+        if not isinstance(value, Expression) and holds_numbers(value):
+            self._store_arrays(name)
+            value = getattr(self, name)
+        value = as_expression(value, self._what(name))
+        self._note_axes(name, value.axes)
+        self._set(**{name: value.with_axes(())})
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        """What is stored of a field's reading. This is where a kind of component honours units."""
+        return reading.plain(self._what(name))
+
+    def _note_axes(self, name: str, axes: Axes) -> None:
+        if axes and name in self.square:
+            rows, columns = padded(axes, 2)[-2:]
+            sides = {f"{name}, by rows,": (rows,), f"{name}, by columns,": (columns,)}
+            axes = meet(sides, self._what(""))
+        if axes:
+            vars(self).setdefault("_met", {})[name] = axes
 
     def _set(self, **attributes: Any) -> None:
         for name, value in attributes.items():
@@ -81,6 +146,10 @@ class Component:
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
     @property
+    def noted(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.notes if name in vars(self)}
+
+    @property
     def expressions(self) -> tuple[Expression, ...]:
         found: list[Expression] = []
         for value in self.arguments.values():
@@ -121,7 +190,7 @@ class Component:
         """A checked copy with some fields replaced by values in their stored form."""
         new = copy(self)
         vars(new).clear()
-        new._set(**self.arguments | changes)
+        new._set(**self.arguments | changes, **self.noted)
         new._check()
         return new
 

@@ -36,7 +36,7 @@ def normalise(*given: Any) -> dict[tuple[str, str], float]:
             )
             if len(names) != 2 or {type(name) for name in names} != {str} or names[0] == names[1]:
                 raise SpecError(f"a correlation joins two different names, not {key!r}")
-            if not isinstance(value, Real) or not -1 <= float(value) <= 1:
+            if not isinstance(value, Real) or not abs(value) <= 1:
                 raise SpecError(f"the correlation of {key} is {value!r}, not from -1 to 1")
             pair = min(names), max(names)
             if pairs.setdefault(pair, float(value)) != value:

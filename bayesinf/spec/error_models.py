@@ -5,13 +5,13 @@ Each speaks of the residual, value - expected. Any of their numbers may be an ex
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array, Random, Shape
+from bayesinf.spec.arrays import Array, Random, Reading, Shape
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.continuous import student_t_log_cdf
@@ -19,6 +19,7 @@ from bayesinf.spec.expressions.expression import Constant, Expression, Operand, 
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
+from bayesinf.spec.units import Unit
 
 
 class ErrorModel(Component):
@@ -30,6 +31,26 @@ class ErrorModel(Component):
     can_widen: ClassVar[bool] = False
     #: It has `sigmas`, which a correlation with x can share.
     can_correlate: ClassVar[bool] = False
+    #: The fields that are in the unit of the data, or in its square if they are matrices.
+    widths: ClassVar[tuple[str, ...]] = ()
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        if name not in self.widths or reading.unit is None:
+            return super()._numbers(name, reading)
+        # The observation that takes these errors converts them.
+        self._set(units={**self.units, name: reading.unit})
+        return reading.values
+
+    def in_unit(self, unit: Unit | None, what: str) -> Self:
+        """A copy whose widths are plain numbers in this unit."""
+        changes = {}
+        for name, own in self.units.items():
+            wanted = unit.squared() if unit and name in self.square else unit
+            reading = Reading(getattr(self, name).value, own)
+            changes[name] = Constant(reading.to(wanted, f"{what} ({name})", spread=True))
+        converted = self.replace(**changes) if changes else self
+        vars(converted).pop("units", None)
+        return converted
 
     @property
     def quoted(self) -> Expression:
@@ -39,7 +60,7 @@ class ErrorModel(Component):
     @property
     def shapes(self) -> dict[str, Any]:
         """The arguments that must hold one value, or one for each point."""
-        return self.arguments
+        return {k: v for k, v in self.arguments.items() if isinstance(v, Expression)}
 
     def log_density(self, residual: Expression) -> Expression:
         raise NotImplementedError
@@ -64,6 +85,7 @@ class _Scaled(ErrorModel):
 
     sigmas: Operand
     can_correlate = True
+    widths = ("sigmas",)
 
     def _check(self) -> None:
         super()._check()
@@ -99,6 +121,10 @@ class Sigmas(_Scaled):
     """Independent normal errors: what plain numbers stand for."""
 
     can_widen = True
+
+    def _check(self) -> None:
+        # An error of 0 is sound beside a scatter, so it is the observation that refuses one.
+        ErrorModel._check(self)
 
     def _standard(self, r: Expression) -> Expression:
         return apply("normal", r)
@@ -206,6 +232,7 @@ class Covariance(ErrorModel):
     matrix: Operand
     independent = False
     can_widen = True
+    widths = square = ("matrix",)
 
     def _check(self) -> None:
         super()._check()
@@ -266,6 +293,7 @@ class Asymmetric(ErrorModel):
 
     plus: Operand
     minus: Operand
+    widths = ("plus", "minus")
 
     def _check(self) -> None:
         super()._check()

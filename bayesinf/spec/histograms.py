@@ -1,32 +1,57 @@
-"""Histogram objects of hist, boost-histogram and uproot, read through the UHI protocol."""
+"""Histogram objects of hist, boost-histogram, uproot and ROOT, read through the UHI protocol."""
 
 from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.spec.axes import Axes, Axis, labelled
+
+#: Variances that are this close to the contents come from fills with no weights.
+_UNWEIGHTED = 1e-6
 
 
 def is_histogram(candidate: Any) -> bool:
-    return callable(getattr(candidate, "variances", None)) and hasattr(candidate, "axes")
+    return callable(getattr(type(candidate), "variances", None)) and hasattr(candidate, "axes")
 
 
-def edges_of(histogram: Any) -> Any:
-    """The edges of a histogram with one continuous axis, and otherwise None."""
-    if len(histogram.axes) != 1 or histogram.axes[0].traits.discrete:
-        return None
-    bins = np.array([histogram.axes[0][i] for i in range(len(histogram.axes[0]))], float)
-    return np.append(bins[:, 0], bins[-1, 1])
+def is_profile(histogram: Any) -> bool:
+    return str(getattr(histogram.kind, "value", histogram.kind)) != "COUNT"
 
 
-def counts_of(histogram: Any, what: str) -> Any:
-    """The contents, less underflow and overflow, of a histogram filled with no weights."""
-    values, variances = histogram.values(), histogram.variances()
-    is_profile = str(getattr(histogram.kind, "value", histogram.kind)) != "COUNT"
-    if is_profile or variances is None or not np.allclose(values, variances, 1e-6, 0):
-        raise SpecError(
-            f"{what} is a weighted, scaled or profile histogram, so its contents are not Poisson "
-            "counts. Give the raw counts, and put the weights into the expectation; or use "
-            "bi.Measurements with its values and errors"
-        )
-    return values
+def is_weighted(histogram: Any) -> bool:
+    """Whether its contents are anything but plain counts."""
+    variances = histogram.variances()
+    if is_profile(histogram) or variances is None:
+        return True
+    return not np.allclose(histogram.values(), variances, _UNWEIGHTED, 0)
+
+
+def contents_of(histogram: Any) -> Any:
+    """The bins within the axes. An empty bin of a profile has no mean, so it is missing."""
+    values = histogram.values()
+    return np.where(histogram.counts() > 0, values, np.nan) if is_profile(histogram) else values
+
+
+def outside(histogram: Any) -> float:
+    """The sum of the underflow and overflow bins."""
+    try:
+        return float(np.sum(histogram.values(flow=True)) - np.sum(histogram.values()))
+    except TypeError:  # The protocol does not promise flow bins.
+        return 0.0
+
+
+def axes_of(histogram: Any) -> Axes:
+    found = []
+    for axis in histogram.axes:
+        name = getattr(axis, "name", "")
+        name, bins = name if isinstance(name, str) else "", [axis[i] for i in range(len(axis))]
+        found.append(labelled(bins, name) if axis.traits.discrete else Axis(np.array(bins), name))
+    return tuple(found)
+
+
+def edges_of(histogram: Any, what: str) -> Any:
+    axis, *others = axes_of(histogram)
+    if axis is None or others or not axis.is_binned:
+        raise SpecError(f"{what} needs a histogram with one axis, of bins and not of categories")
+    return np.append(axis.keys[:, 0], axis.keys[-1, 1])

@@ -13,7 +13,8 @@ from bayesinf.report import html
 from bayesinf.spec import correlations as correlating
 from bayesinf.spec import description
 from bayesinf.spec.annotations import Annotations
-from bayesinf.spec.arrays import check_name, require
+from bayesinf.spec.arrays import check_name, read, require
+from bayesinf.spec.axes import Axes, meet
 from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import Normal
@@ -32,6 +33,7 @@ from bayesinf.spec.expressions.shaping import broadcast_to
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.units import Unit
 
 type Changes = Mapping[Any, Any] | None
 
@@ -80,6 +82,7 @@ class Model:
             by_name[observation.name] = observation
         if not by_name:
             raise SpecError("a Model needs at least one observation")
+        _require_one_unit(observations)
         parameters = parameters_of(*(e for o in observations for e in o.expressions))
         if shared := by_name.keys() & parameters.keys():
             raise SpecError(f"{shared.pop()!r} names both an observation and a parameter")
@@ -155,6 +158,8 @@ class Model:
         fixed = {}
         for name, value in changes(values, named, self.parameters, "parameter").items():
             value = as_expression(value, f"the value of {name!r}")
+            self._require_same_labels(name, "the value", value.axes)
+            value = value.with_axes(())
             if isinstance(value, Constant):
                 require(np.isfinite(value.value), value.value, name, "it must be finite")
             fixed[name] = broadcast_to(value, self.parameters[name].shape)
@@ -183,6 +188,9 @@ class Model:
         observations, fixed = model.observations.values(), {**self.fixed, **fixed}
         return assemble(observations, model.correlations, model.poi, fixed, model.annotations)
 
+    def _require_same_labels(self, name: str, what: str, axes: Axes) -> None:
+        meet({what: axes, "its prior": self.parameters[name].prior.axes}, f"parameter {name!r}: ")
+
     def with_priors(self, priors: Changes = None, /, **named: Distribution) -> "Model":
         """Give parameters new priors."""
         new = changes(priors, named, self.parameters, "parameter")
@@ -194,7 +202,13 @@ class Model:
 
         # A new prior may mention a parameter whose own prior is being changed too.
         for name, prior in new.items():
-            if isinstance(prior, Distribution) and not prior.is_numeric:
+            if not isinstance(prior, Distribution):
+                raise SpecError(
+                    f"the prior of {name!r} must be a distribution, such as bi.Uniform(0, 10), "
+                    f"not a {type(prior).__name__}; .fix gives a parameter a value"
+                )
+            self._require_same_labels(name, "the new prior", prior.axes)
+            if not prior.is_numeric:
                 if name in parameters_of(*prior.expressions):
                     raise SpecError(f"the prior of {name!r} cannot depend on {name!r} itself")
                 new[name] = prior.map(lambda e: transform([e], rule, priors=True)[0])
@@ -267,6 +281,20 @@ class Model:
     __repr__ = __str__
 
 
+def _require_one_unit(observations: Iterable[Observation]) -> None:
+    """Parameters carry no units, so one that two observations share would be read in both."""
+    seen: dict[tuple[bool, str], tuple[str, Unit]] = {}
+    for observation in observations:
+        for key, unit in observation.units.items():
+            role = key == observation.data_field, unit.dimension
+            name, first = seen.setdefault(role, (observation.name, unit))
+            if not unit.is_same(first):
+                raise SpecError(
+                    f"{observation.name!r} has its {key} in {unit}, but {name!r} is in {first}, "
+                    f'and parameters carry no units. Convert them, as with {key}.to("{first}")'
+                )
+
+
 def assemble(
     observations: Iterable[Observation],
     correlations: Pairs,
@@ -290,7 +318,7 @@ def assemble(
 
 def changes(given: Changes, named: Mapping[str, Any], known: Collection[str], kind: str) -> Any:
     """A dict and keywords as one dict by name, with every name checked."""
-    if given is not None and not hasattr(given, "items"):
+    if given is not None and not callable(getattr(given, "items", None)):
         raise SpecError(f"give keywords or a dict of names, not a {type(given).__name__}")
     items = [] if given is None else list(given.items())
     merged = {getattr(key, "name", key): value for key, value in items} | dict(named)
@@ -300,7 +328,7 @@ def changes(given: Changes, named: Mapping[str, Any], known: Collection[str], ki
 
 def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> None:
     for name in names:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             from difflib import get_close_matches
 
             close = get_close_matches(str(name), list(known), n=3)
@@ -311,5 +339,6 @@ def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> No
 
 def average(values: Any, errors: Any, labels: Any = None) -> Model:
     """The model of one quantity, `mean`, with a flat prior, that was measured several times."""
-    mean = Parameter("mean", Flat())
+    unit = read(values, "Measurements 'values': values").unit
+    mean = Parameter("mean", Flat(), unit=str(unit) if unit and unit.dimension else "")
     return Model(Measurements("values", values, errors=errors, expected=mean, labels=labels))

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Shape, check_name
+from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, check_name, is_whole
+from bayesinf.spec.axes import fitted
 from bayesinf.spec.distributions.base import Bounded, Distribution
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate_at, walk
@@ -43,7 +45,7 @@ class Parameter(Expression):
             )
         static = (name, str(unit), str(label))
         super().__init__("parameter", (), _shape(name, shape, prior), static, prior.digest)
-        self._set(prior=prior)
+        self._set(prior=prior, axes=fitted(prior.axes, self.shape))
 
     @property
     def name(self) -> str:
@@ -67,18 +69,21 @@ class Parameter(Expression):
 
     def replace(self, name: str | None = None, prior: Distribution | None = None) -> "Parameter":
         name, prior = self.name if name is None else name, self.prior if prior is None else prior
-        return Parameter(name, prior, self.shape, self.unit, self.label)
+        return Parameter(name, prior, self.shape, self.unit, self.label).with_axes(())
 
 
 def _shape(name: str, given: Any, prior: Distribution) -> Shape:
-    lengths = tuple(np.atleast_1d(given).tolist())
-    if not all(isinstance(n, int) and n > 0 for n in lengths):
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    lengths = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(is_whole(n) and n > 0 for n in lengths):
         raise SpecError(f"parameter {name!r}: shape must hold positive integers, not {given!r}")
     own = prior.value_shape
     pairs = zip(reversed(own), reversed(lengths), strict=False)
     if lengths and (len(own) > len(lengths) or any(a not in (1, b) for a, b in pairs)):
         raise SpecError(f"parameter {name!r} has shape {lengths}, but its prior has shape {own}")
-    return lengths or own
+    if prod(map(int, lengths)) > MOST_ELEMENTS:
+        raise SpecError(f"parameter {name!r} has shape {given!r}, past {MOST_ELEMENTS:,} elements")
+    return tuple(map(int, lengths)) or own
 
 
 def parameters_of(*roots: Expression) -> dict[str, Parameter]:

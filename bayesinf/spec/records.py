@@ -1,6 +1,6 @@
 """A model as plain data, and back. Reading builds only what the two tables here name."""
 
-from dataclasses import fields
+from dataclasses import astuple, fields
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec import error_models, spectrum
 from bayesinf.spec.annotations import Annotations
+from bayesinf.spec.arrays import MOST_ELEMENTS
+from bayesinf.spec.axes import Axis
 from bayesinf.spec.component import Component
 from bayesinf.spec.distributions import (
     continuous,
@@ -26,6 +28,7 @@ from bayesinf.spec.model import Model, assemble
 from bayesinf.spec.observations import base, counting, curve, events, measurements
 from bayesinf.spec.observations import tabulated as grids
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.units import Unit
 
 #: Saved fits hold these names, and the names of the fields of each.
 COMPONENTS: dict[str, Any] = {
@@ -50,7 +53,6 @@ COMPONENTS: dict[str, Any] = {
     }.items()
     for name in names.split()
 }
-MOST_ELEMENTS = 2_000_000_000
 
 type Item = Expression | Component
 
@@ -86,7 +88,8 @@ def record_of(model: Model) -> dict[str, Any]:
             return ["operation", item.op, plain(item.children), item.static]
         if COMPONENTS.get(kind := type(item).__name__) is not type(item):
             raise SpecError(f"a {kind} is not part of bayesinf, so it cannot be saved")
-        return ["component", kind, {key: plain(value) for key, value in item.arguments.items()}]
+        arguments = {key: plain(value) for key, value in item.arguments.items()}
+        return ["component", kind, arguments, *([notes] if (notes := _written_notes(item)) else [])]
 
     return {
         "items": [written(item) for item in items],
@@ -109,8 +112,10 @@ def model_of(record: dict[str, Any]) -> Model:
 
     for kind, *arguments in record["items"]:
         if kind == "component":
-            name, given = arguments
-            items.append(_component(COMPONENTS[name], {k: built(v) for k, v in given.items()}))
+            name, given, *notes = arguments
+            component = _component(COMPONENTS[name], {k: built(v) for k, v in given.items()})
+            component._set(**_read_notes(component, *notes) if notes else {})
+            items.append(component)
         else:
             node = _EXPRESSIONS[kind](*built(arguments))
             if (
@@ -123,6 +128,27 @@ def model_of(record: dict[str, Any]) -> Model:
     observations, fixed = built(record["observations"]), dict(built(record["fixed"]))
     annotations = Annotations.of_record(record.get("annotations", []))
     return assemble(observations, correlations, record["poi"], fixed, annotations)
+
+
+def _written_notes(component: Component) -> dict[str, Any]:
+    notes = {key: value for key, value in component.noted.items() if value}
+    if "units" in notes:
+        notes["units"] = {key: astuple(unit) for key, unit in component.units.items()}
+    if "axes" in notes:
+        notes["axes"] = [
+            axis and [axis.keys.tolist() if axis.is_text else axis.keys, axis.name, axis.moved]
+            for axis in component.axes
+        ]
+    return notes
+
+
+def _read_notes(component: Component, written: dict[str, Any]) -> dict[str, Any]:
+    notes = {key: written[key] for key in component.notes if key in written}
+    if "units" in notes:
+        notes["units"] = {key: Unit(*unit) for key, unit in notes["units"].items()}
+    if "axes" in notes:
+        notes["axes"] = tuple(a and Axis(np.asarray(a[0]), *a[1:]) for a in notes["axes"])
+    return notes
 
 
 def _component(kind: Any, arguments: dict[str, Any]) -> Component:

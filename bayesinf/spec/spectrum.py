@@ -6,11 +6,13 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import as_array, require
+from bayesinf.spec.axes import binned
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.graph import is_never_negative, is_zero
 from bayesinf.spec.expressions.shaping import concatenate, ravel
+from bayesinf.spec.histograms import edges_of, is_histogram
 
 # A spectrum that might be negative is checked at this many places, and at each peak.
 _PROBES = 400
@@ -31,7 +33,7 @@ class Spectrum(Component):
     def of(cls, given: Any) -> "Spectrum":
         if isinstance(given, Spectrum):
             return given
-        if not hasattr(given, "within") or given.value_shape:
+        if not isinstance(given, Component) or not hasattr(given, "within") or given.value_shape:
             raise SpecError(
                 "a spectrum is a sum of yields times continuous distributions of one variable, "
                 f"such as n * bi.Normal(mass, width), and cannot hold {given!r}"
@@ -104,7 +106,12 @@ class Spectrum(Component):
         return parts
 
     def binned(self, edges: Any) -> Expression:
-        """The expected count in each bin, integrated over it. The edges set the fitted range."""
+        """The expected count in each bin, integrated over it. The edges set the fitted range.
+
+        They are a list of numbers, or a histogram object that has them.
+        """
+        if is_histogram(edges):
+            edges = edges_of(edges, "binned")
         edges = as_array(edges, "edges")
         if edges.ndim != 1 or len(edges) < 2:
             raise SpecError("binned needs a list of at least two edges")
@@ -117,7 +124,7 @@ class Spectrum(Component):
                 for part in (edges[:-1], edges[1:])
             )
             counts.append(size * np.exp(shape.log_probability(*ends)))
-        return apply("add", *counts[len(counts) > 1 :])
+        return apply("add", *counts[len(counts) > 1 :]).with_axes((binned(edges),))
 
     def log_intensity(self, x: Expression, lower: float, upper: float) -> Expression:
         """The log of the expected events per unit of x, or -inf where that is negative."""

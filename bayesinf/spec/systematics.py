@@ -21,6 +21,7 @@ class _Systematic(Expression):
     def __init__(self, op: str, name: str, *sizes: Expression) -> None:
         node = apply(op, Parameter(name, UNIT_NORMAL), *sizes)
         super().__init__(op, node.children, node.shape)
+        self._set(axes=node.axes)
 
     @property
     def name(self) -> str:
@@ -50,6 +51,7 @@ class Offset(_Systematic):
     def __init__(
         self, name: str, shifts: Operand = None, *, up: Operand = None, down: Operand = None
     ) -> None:
+        check_name(name, "Offset")
         given = _given(shifts=shifts, up=up, down=down)
         if list(given) not in (["shifts"], ["up", "down"]):
             raise SpecError(f"Offset {name!r} takes either its shifts, or both up= and down=")

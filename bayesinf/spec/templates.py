@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array, check_name, require
+from bayesinf.spec.arrays import Array, check_name, read, require
+from bayesinf.spec.axes import meet
 from bayesinf.spec.distributions.continuous import Gamma, Normal
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.expressions.shaping import gather
@@ -35,7 +36,10 @@ def Template(name: str, contents: Any, errors: Any = None) -> Expression:
         if not is_histogram(contents) or contents.variances() is None:
             raise SpecError(f"{what} needs errors=, or a histogram that keeps its sums of weights")
         errors = np.sqrt(contents.variances())
-    contents, errors = as_array(contents, f"{what}: contents"), as_array(errors, f"{what}: errors")
+    given = {"contents": read(contents, f"{what}: contents")}
+    given["errors"] = read(errors, f"{what}: errors")
+    axes = meet({key: reading.axes for key, reading in given.items()}, f"{what}: ")
+    contents, errors = (reading.plain(f"{what}: {key}") for key, reading in given.items())
     if errors.shape != contents.shape:
         raise SpecError(
             f"{what} has contents of shape {contents.shape}, but errors of {errors.shape}"
@@ -53,7 +57,7 @@ def Template(name: str, contents: Any, errors: Any = None) -> Expression:
         prior = Normal(1, errors[negative] / -contents[negative])
         signed = Parameter(name + NEGATIVE_BINS * bool(counted.any()), prior)
         factors = in_bins(negative, signed, factors)
-    return contents * factors
+    return (contents * factors).with_axes(axes)
 
 
 def in_bins(bins: Array, values: Expression, others: Operand) -> Expression:

@@ -97,7 +97,7 @@ def test_vectors_agree_with_scipy():
         (lambda: bi.Sideband(-1, 1), "counts is -1"),
         (lambda: bi.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "eigenvalue is -1"),
         (lambda: bi.MultivariateNormal([0, 0], [[1, 0.2], [0.1, 1]]), "symmetric"),
-        (lambda: bi.Normal(bi.Parameter("m", bi.Flat()), 1).pdf(0), "needs numbers"),
+        (lambda: bi.Normal(bi.Parameter("m", bi.Flat()), 1).draw(1), "needs numbers"),
         (lambda: bi.Parameter("x", 3), "must be a distribution"),
         (lambda: bi.Parameter("x", bi.Normal([0, 1], 1), shape=3), "shape"),
         (lambda: bi.Normalisation("lumi", 1.05), "factor="),

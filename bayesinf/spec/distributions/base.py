@@ -1,16 +1,18 @@
 """What every distribution offers, and truncation."""
 
+from collections.abc import Callable
 from dataclasses import field
-from math import inf
+from math import inf, prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import ImproperError, SpecError
-from bayesinf.spec.arrays import Array, Shape, as_array
+from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, is_whole
+from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
 from bayesinf.spec.expressions.formulas import log_difference
 from bayesinf.spec.expressions.tracing import where
 
@@ -31,6 +33,8 @@ class Distribution(Component):
     can_join: ClassVar[bool] = True
     #: The density may vanish within the support.
     has_gaps: ClassVar[bool] = False
+    #: It takes only separate values.
+    is_discrete: ClassVar[bool] = False
     #: The number of trailing axes that make up one draw.
     event_ndim: ClassVar[int] = 0
 
@@ -75,26 +79,60 @@ class Distribution(Component):
         """The values that uniform random numbers stand for. The arguments must be numbers."""
         raise NotImplementedError
 
+    def cumulative(self, x: Expression) -> Expression:
+        """The probability of a value no larger than an x that lies within the support."""
+        return np.exp(self.log_probability(self.support[0], x))
+
+    def logpdf(self, x: Any) -> Any:
+        """The log density at x: an expression if x or an argument holds parameters."""
+        return self._at_points(x, self.log_density_anywhere)
+
     def pdf(self, x: Any) -> Any:
-        """The density at x."""
-        self.need_numbers("pdf")
-        return np.exp(np.asarray(self.log_density_anywhere(Constant(as_array(x, "x")))))[()]
+        """The density at x: an expression if x or an argument holds parameters."""
+        return np.exp(self.logpdf(x))
 
     def cdf(self, x: Any) -> Any:
-        """The probability of a value no larger than x."""
-        self.need_numbers("cdf", proper=True)
+        """The probability of a value no larger than x: an expression where `pdf` gives one."""
+        self._need_proper("cdf")
+        return self._at_points(x, self._cumulative_anywhere)
+
+    def _cumulative_anywhere(self, x: Expression) -> Expression:
         lower, upper = self.support
-        points = as_array(x, "x")
-        inside = np.asarray(self.log_probability(lower, np.clip(Constant(points), lower, upper)))
-        inside = np.where(points >= np.asarray(upper), 1.0, np.exp(inside))
-        return np.where(points <= np.asarray(lower), 0.0, inside)[()]
+        inside = self.cumulative(np.clip(x, lower, upper))
+        at_end = 0.0 if not self.is_discrete else self.cumulative(lower)
+        return where(x >= upper, 1.0, where(x > lower, inside, at_end * (x == lower)))
+
+    def _at_points(self, given: Any, function: Callable[[Expression], Expression]) -> Any:
+        x = as_expression(given, self._what("x"))
+        axes = meet({"x": x.axes, "the distribution": self.axes}, self._what(""))
+        self._common_shape(x=x.shape, arguments=self.value_shape)
+        axes = axes[: len(axes) - self.event_ndim]
+        if (
+            x.shape[x.ndim - self.event_ndim :]
+            != self.value_shape[len(self.value_shape) - self.event_ndim :]
+        ):
+            raise SpecError(f"{self._what('x')} must end in the shape {self.value_shape}")
+        found = as_expression(function(x.with_axes(())))
+        if not isinstance(x, Constant) or not self.is_numeric:
+            if isinstance(x, Constant):
+                self._require("x", x, ~np.isnan(x.value), "it must be given")
+            return found.with_axes(fitted(axes, found.shape))
+        missing = np.isnan(x.value).any(-1) if self.event_ndim else np.isnan(x.value)
+        return np.where(missing, np.nan, np.asarray(found))[()]
 
     def draw(self, n: int, seed: Any = None) -> Array:
         """n independent draws, along the first axis."""
         self.need_numbers("draw", proper=True)
-        if not isinstance(n, int | np.integer) or n < 0:
-            raise SpecError(f"draw needs a whole number of draws, not {n!r}")
-        return self.quantile(np.random.default_rng(seed).random((n, *self.value_shape)))
+        if not is_whole(n) or not 0 <= n * prod(self.value_shape) <= MOST_ELEMENTS:
+            raise SpecError(
+                f"draw needs a whole number of draws up to {MOST_ELEMENTS:,}, not {n!r}"
+            )
+        is_source = isinstance(seed, np.random.Generator | np.random.SeedSequence | None)
+        parts = seed if isinstance(seed, list | tuple) else [seed]
+        if not is_source and not all(is_whole(part) and part >= 0 for part in parts):
+            raise SpecError(f"seed must be a whole number from 0, or None, not {seed!r}")
+        rng = np.random.default_rng(seed)
+        return self.quantile(rng.random((n, *self.value_shape)))
 
     def plot(self, ax: Any = None, label: str | None = None) -> Any:
         """The density, as a matplotlib figure. `label` names it in the legend."""
@@ -108,7 +146,11 @@ class Distribution(Component):
     def need_numbers(self, method: str, proper: bool = False) -> None:
         if not self.is_numeric:
             raise SpecError(f"{self}.{method} needs numbers for arguments, not parameters")
-        if proper and not self.is_proper:
+        if proper:
+            self._need_proper(method)
+
+    def _need_proper(self, method: str) -> None:
+        if not self.is_proper:
             raise ImproperError(f"{self} is improper, so it has no {method}; give it both bounds")
 
 

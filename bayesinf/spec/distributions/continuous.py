@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, Reading
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Truncated
@@ -244,6 +244,11 @@ class Sideband(_GammaFamily):
 
     counts: Operand
     scale: Operand
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        if name == "counts":
+            reading.require_counts(self._what(name))
+        return super()._numbers(name, reading)
 
     def _check(self) -> None:
         super()._check()

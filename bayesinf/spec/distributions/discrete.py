@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Shape, as_array, frozen, require
+from bayesinf.spec.arrays import Array, Shape, frozen, read, require
+from bayesinf.spec.axes import meet
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.expressions.shaping import gather, total
+from bayesinf.spec.expressions.shaping import concatenate, gather, total
 
 
 def as_key(value: float) -> float:
@@ -30,21 +31,26 @@ class Discrete(Distribution):
 
     values: Any
     weights: Operand
+    is_discrete = True
 
     def __init__(self, values: Any, probabilities: Operand = None) -> None:
         if isinstance(values, Mapping) and probabilities is None:
             values, probabilities = list(values), list(values.values())
-        values = as_array(values, self._what("values"))
+        reading = read(values, self._what("values"))
+        reading.require_no_histogram(self._what("values"), "Give its .axes[0].centers")
+        values = reading.plain(self._what("values"))
         if values.ndim != 1 or not len(values):
             raise SpecError(f"{self._what('values')} must be a list of numbers")
         equal = np.full(len(values), 1 / len(values))
-        weights = as_expression(equal if probabilities is None else probabilities)
+        given = equal if probabilities is None else probabilities
+        weights = as_expression(given, self._what("probabilities"))
+        meet({"values": reading.axes, "probabilities": weights.axes}, self._what(""))
         if weights.shape != values.shape:
             raise SpecError(
                 f"Discrete has {len(values)} values but probabilities of {weights.shape}"
             )
         order = np.argsort(values)
-        self._set(values=frozen(values[order]), weights=gather(weights, order))
+        self._set(values=frozen(values[order]), weights=gather(weights.with_axes(()), order))
         self._check()
 
     def _check(self) -> None:
@@ -80,10 +86,9 @@ class Discrete(Distribution):
         share = apply("lookup", self._shares, index)
         return wall((apply("lookup", self.values, index) != x) | (share < 0), np.log(share))
 
-    def cdf(self, x: Any) -> Any:
-        self.need_numbers("cdf")
-        running = np.append(0, np.cumsum(np.asarray(self._shares)))
-        return running[np.searchsorted(self.values, as_array(x, "x"), "right")]
+    def cumulative(self, x: Expression) -> Expression:
+        running = concatenate([np.zeros(1), self._shares.cumsum()])
+        return apply("lookup", running, apply("searchsorted", self.values, x))
 
     def quantile(self, probability: Array) -> Array:
         running = np.cumsum(np.asarray(self._shares))[:-1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array, frozen, require
+from bayesinf.spec.arrays import Array, as_array, check_function, frozen, require
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete, as_key
@@ -25,6 +25,14 @@ _IMPOSSIBLE = (
     "MaxEnt: no distribution of greatest entropy meets these constraints on this support. Check "
     "that each expectation can be reached, and that together they bound any open end"
 )
+
+
+def _number(given: Any, what: str) -> float:
+    value = as_array(given, f"MaxEnt: {what}")
+    if value.ndim:
+        raise SpecError(f"MaxEnt: {what} must be a single number")
+    require(np.isfinite(value), value, f"MaxEnt: {what}", "it must be finite")
+    return float(value)
 
 
 class MaxEnt(Distribution):
@@ -64,18 +72,25 @@ class MaxEnt(Distribution):
     ) -> None:
         if not isinstance(constraints, Mapping | None) or not all(map(callable, constraints or {})):
             raise SpecError("MaxEnt: constraints must map functions of x to their expectations")
-        known: _Constraints = list((constraints or {}).items())
+        known: _Constraints = [
+            (f, _number(v, "an expectation")) for f, v in (constraints or {}).items()
+        ]
+        mean = None if mean is None else _number(mean, "mean")
+        sigma = None if sigma is None else _number(sigma, "sigma")
         if sigma is not None and (mean is None or not sigma > 0):
             raise SpecError(f"MaxEnt: sigma is {sigma}, but it must be positive and needs mean=")
         if mean is not None:
             known.append((lambda x: x - mean, 0.0))
             if sigma is not None:
                 known.append((lambda x: ((x - mean) / sigma) ** 2, 1.0))
-        given = as_array([mean or 0, *(value for _, value in known)], "MaxEnt: an expectation")
-        require(
-            np.isfinite(given).all(), given.sum(), "MaxEnt: an expectation", "it must be finite"
-        )
-        self._solve(as_array(support, "MaxEnt: support"), known, measure, mean, sigma, **bounds)
+        support = as_array(support, "MaxEnt: support")
+        if support.ndim != 1 or not support.size:
+            raise SpecError("MaxEnt: support must be a tuple (lower, upper), or a list of values")
+        if unknown := bounds.keys() - (
+            {"lower", "upper"} if isinstance(self, Piecewise) else set()
+        ):
+            raise SpecError(f"MaxEnt takes no {unknown.pop()}= with this support")
+        self._solve(support, known, measure, mean, sigma, **bounds)
 
     def _solve(
         self, support: Array, known: _Constraints, measure: Any, mean: Any, sigma: Any
@@ -97,6 +112,8 @@ class DiscreteMaxEnt(MaxEnt, Discrete):
     ) -> None:
         # One value at a time, as Python numbers, so that math.factorial and `if` work.
         def table(f: Any, what: str) -> Array:
+            if callable(f):
+                check_function(f, what)
             found = as_array([f(as_key(x)) for x in support.ravel()] if callable(f) else f, what)
             if found.shape != support.shape or support.ndim != 1:
                 raise SpecError(f"{what} needs one number for each value of the support")

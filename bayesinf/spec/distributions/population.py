@@ -65,8 +65,14 @@ class Population(Component):
     """
 
     components: int = 1
-    mean: Operand = None
-    width: Operand = None
+    mean: Operand | Distribution = None
+    width: Operand | Distribution = None
+
+    def __post_init__(self) -> None:
+        for name in ("mean", "width"):
+            if not isinstance(getattr(self, name), Distribution | None):
+                self._store_expression(name)
+        super().__post_init__()
 
     def _check(self) -> None:
         if not isinstance(self.components, int | np.integer) or not 1 <= self.components <= 10:

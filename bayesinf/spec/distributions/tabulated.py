@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Shape, as_array
+from bayesinf.spec.arrays import Array, Shape, read
+from bayesinf.spec.axes import binned, meet
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Truncated
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.tracing import interval_index
-from bayesinf.spec.histograms import edges_of, is_histogram
+from bayesinf.spec.histograms import edges_of, is_histogram, is_profile
 
 
 class Piecewise(Truncated):
@@ -24,6 +25,17 @@ class Piecewise(Truncated):
     def _pieces(self) -> tuple[Array, Array, Array]:
         """The knots, and the height at the left and at the right of each piece."""
         raise NotImplementedError
+
+    def _store_table(self, knots: str, heights: str) -> None:
+        x, y = (read(getattr(self, key), self._what(key)) for key in (knots, heights))
+        x.require_no_histogram(self._what(knots), "Give it alone, as bi.Histogram(histogram)")
+        if any(map(is_profile, y.histograms)):
+            raise SpecError(f"{self._what(heights)} is a profile, whose means are no density")
+        is_binned = x.values.ndim == 1 and y.values.shape == (len(x.values) - 1,)
+        own = (binned(x.values),) if is_binned else x.axes
+        meet({knots: own, heights: y.axes}, self._what(""))
+        # The table is normalised, so the unit of its heights cancels.
+        self._set(**{knots: x.plain(self._what(knots)), heights: y.values})
 
     def _check_table(self, knots: str, heights: str, extra: int) -> None:
         x, y = getattr(self, knots), getattr(self, heights)
@@ -115,9 +127,9 @@ class Tabulated(Piecewise):
     guessed: Any = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._set(
-            **{key: as_array(getattr(self, key), self._what(key)) for key in ("x", "density")}
-        )
+        self._store_table("x", "density")
+        if self.guessed is not None:
+            self._store_arrays("guessed")
         self._check_table("x", "density", 0)
         super().__post_init__()
 
@@ -133,11 +145,9 @@ class Histogram(Piecewise):
     contents: Any = None
 
     def __post_init__(self) -> None:
-        if is_histogram(self.edges) and self.contents is None:
-            self._set(edges=edges_of(self.edges), contents=self.edges)
-        self._set(
-            **{key: as_array(getattr(self, key), self._what(key)) for key in ("edges", "contents")}
-        )
+        if self.contents is None and is_histogram(self.edges):
+            self._set(edges=edges_of(self.edges, "Histogram"), contents=self.edges)
+        self._store_table("edges", "contents")
         self._check_table("edges", "contents", 1)
         super().__post_init__()
 

@@ -19,6 +19,7 @@ class MultivariateNormal(Distribution):
 
     mean: Operand
     covariance: Operand
+    square = ("covariance",)
     event_ndim = 1
 
     def _check(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from hashlib import sha256
 from math import prod
 from typing import Any, NoReturn, Self
@@ -10,8 +11,10 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Shape, as_array, frozen
+from bayesinf.spec.arrays import Array, Reading, Shape, frozen, read
+from bayesinf.spec.axes import Axes, after, of_table
 from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.units import split
 
 # A number, an array, a pandas column or an expression. Components hold it as an expression.
 type Operand = Any
@@ -59,9 +62,12 @@ class Expression:
     """A quantity that depends on parameters, built with operators and NumPy functions.
 
     `==` builds an expression too, so sameness is `digest`, a hash of the whole graph.
+
+    `axes` holds the labels and bin edges of the arrays that it was made from. Only the root of a
+    graph has them, and a component takes them off, so nothing past a spec ever meets one.
     """
 
-    __slots__ = ("children", "digest", "op", "shape", "static")
+    __slots__ = ("axes", "children", "digest", "op", "shape", "static")
     __array_priority__ = 1000
     __pandas_priority__ = 5000
 
@@ -70,6 +76,7 @@ class Expression:
     shape: Shape
     static: tuple[Any, ...]
     digest: bytes
+    axes: Axes
 
     def __init__(
         self,
@@ -85,6 +92,14 @@ class Expression:
         self._set(
             op=op, children=tuple(children), shape=shape, static=static, digest=digest.digest()
         )
+        self._set(axes=())
+
+    def with_axes(self, axes: Axes) -> Self:
+        if not axes and not self.axes:
+            return self
+        labelled = copy(self)
+        labelled._set(axes=axes)
+        return labelled
 
     def _set(self, **attributes: Any) -> None:
         for name, value in attributes.items():
@@ -159,7 +174,8 @@ class Expression:
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         raise SpecError(
             f"{self} has no value yet, so it cannot become a NumPy array. Leave out np.asarray, "
-            "join expressions with np.stack, index with bi.take(array, index), and use only the "
+            "join expressions with np.stack, index with bi.take(array, index), write "
+            "np.dot(table, vector) for a pandas table @ vector, and use only the "
             "functions that the manual lists under 'Expressions'"
         )
 
@@ -231,21 +247,29 @@ def placeholder(name: str, shape: Shape) -> Expression:
 def as_expression(value: Operand, what: str = "a value in an expression") -> Expression:
     if isinstance(value, Expression):
         return value
-    if isinstance(value, float | int):
+    if isinstance(value, float):
         return Constant(value)
-    is_sequence = isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.object_
-    if is_sequence and _holds_expression(value):
-        return _tracing().FUNCTIONS["stack"](list(value))
-    return Constant(as_array(value, what))
+    if holds_expression(value):
+        stacked = _tracing().FUNCTIONS["stack"](list(value))
+        return stacked.with_axes(of_table(value) or stacked.axes)
+    magnitude, unit = split(value)
+    if isinstance(magnitude, Expression):  # pint wraps whatever a quantity is multiplied by.
+        return magnitude * Reading(np.ones(()), unit).plain(what) if unit else magnitude
+    reading = read(value, what)
+    return Constant(reading.plain(what)).with_axes(reading.axes)
 
 
-def _holds_expression(values: Any) -> bool:
-    pending = [values.tolist() if hasattr(values, "tolist") else values]
+def holds_expression(values: Any) -> bool:
+    """Whether it is a list, or an array of objects, with an expression somewhere in it."""
+    if not isinstance(values, list | tuple) and str(getattr(values, "dtype", "")) != "object":
+        return False
+    pending, seen = [values.tolist() if hasattr(values, "tolist") else values], set()
     while pending:
         item = pending.pop()
         if isinstance(item, Expression):
             return True
-        if isinstance(item, list | tuple):
+        if isinstance(item, list | tuple) and id(item) not in seen:
+            seen.add(id(item))
             pending.extend(item)
     return False
 
@@ -254,6 +278,9 @@ def apply(op: str, *operands: Operand, static: tuple[Any, ...] = ()) -> Expressi
     """Build a node. What depends on no parameter is computed at once."""
     children = [as_expression(operand) for operand in operands]
     shape = shape_of(op, [child.shape for child in children], static)
+    if any(child.axes for child in children):
+        axes = after(op, children, static, OPERATIONS[op].elementwise)
+        return apply(op, *(c.with_axes(()) for c in children), static=static).with_axes(axes)
     if all(isinstance(child, Constant) for child in children):
         return _fold(op, children, static)
     if op in ("add", "multiply"):

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, frozen, require
+from bayesinf.spec.arrays import Array, check_function, frozen, require
 from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
@@ -34,8 +34,7 @@ def gauss_legendre(nodes: int) -> tuple[Array, Array]:
 
 def trace(f: Callable[[Expression], Operand], x: Expression, what: str) -> Expression:
     """Call a user's function once, on a stand-in for x."""
-    if not callable(f):
-        raise SpecError(f"{what} must be a function of x, such as lambda x: a + b * x")
+    check_function(f, what)
     return as_expression(f(x), f"the value of {what}")
 
 

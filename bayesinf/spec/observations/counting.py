@@ -2,26 +2,52 @@
 
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, Random, require
+from bayesinf.spec.arrays import Array, Random, Reading, frozen, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
 from bayesinf.spec.expressions.graph import evaluate_at, known_entries
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import total
-from bayesinf.spec.histograms import counts_of, edges_of, is_histogram
+from bayesinf.spec.histograms import outside
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.parameter import parameters_of, typical_point
 
+#: The units in which a number is a count: counts, photons and electrons.
+_COUNTED = ("ct^1", "ph^1", "electron^1")
 _NOT_NEGATIVE = "a count cannot be negative"
 
 
 class _Counting(Observation):
+    notes = (*Observation.notes, "outside")
+    #: The entries in the underflow and overflow bins of the histogram that held the data.
+    outside = 0.0
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        if name not in ("observed", "successes", "trials", "counts"):
+            return super()._numbers(name, reading)
+        reading.require_counts(self._what(name))
+        if name == self.data_field and (cut := sum(map(outside, reading.histograms))):
+            self._set(outside=cut)
+        if reading.unit and reading.unit.dimension in _COUNTED and reading.unit.scale == 1:
+            return reading.values
+        return super()._numbers(name, reading)
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        if new.data is not self.data:
+            vars(new).pop("outside", None)
+        return new
+
+    @property
+    def _cut(self) -> str:
+        return f" ({self.outside:g} in the flow bins are cut)" if self.outside else ""
+
     def _require_possible(self, counts: Array, name: str, expected: Expression) -> None:
         self._require(self.data_field, counts, counts >= 0, _NOT_NEGATIVE)
         known = known_entries(expected)
@@ -56,14 +82,14 @@ class Counts(_Counting):
     x: Any = field(default=None, kw_only=True)
 
     data_field = "observed"
+    with_units = ("x",)
     wall = "the expectation is negative (give lower=0 to the priors that allow it)"
 
     def __post_init__(self) -> None:
-        if is_histogram(histogram := self.observed):
-            self._set(observed=counts_of(histogram, self._what("observed")))
-            if self.x is None and (edges := edges_of(histogram)) is not None:
-                self._set(x=(edges[1:] + edges[:-1]) / 2)
         self._store_arrays("observed", "x")
+        axes = vars(self).get("_met", {}).get("observed", ())
+        if self.x is None and self.observed.ndim == 1 and axes and axes[0].is_binned:
+            self._set(x=frozen(axes[0].keys.mean(1)))
         super().__post_init__()
 
     def _check(self) -> None:
@@ -93,7 +119,7 @@ class Counts(_Counting):
         return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
 
     def __str__(self) -> str:
-        return f"{numbers(self.observed)} ~ Poisson({self.expected})"
+        return f"{numbers(self.observed)}{self._cut} ~ Poisson({self.expected})"
 
 
 @component
@@ -117,6 +143,7 @@ class Trials(_Counting):
     stop: str = "trials"
     x: Any = field(default=None, kw_only=True)
 
+    with_units = ("x",)
     wall = "the probability is outside 0 to 1 (bound the priors that allow it)"
 
     @property
@@ -124,8 +151,11 @@ class Trials(_Counting):
         return "trials" if self.stop == "successes" else "successes"
 
     def __post_init__(self) -> None:
-        if self.stop not in ("trials", "successes"):
+        if not isinstance(self.stop, str) or self.stop not in ("trials", "successes"):
             raise SpecError(f"{self._what('stop')} is {self.stop!r}, not 'trials' or 'successes'")
+        for name in ("successes", "trials"):
+            if getattr(self, name) is None:
+                raise SpecError(f"{self._what(name)} must be a number or an array, not None")
         self._store_arrays("successes", "trials", "x")
         super().__post_init__()
 
@@ -181,7 +211,7 @@ class Trials(_Counting):
     def __str__(self) -> str:
         family = "NegativeBinomial" if self.stop == "successes" else "Binomial"
         counts = f"{numbers(self.successes)} of {numbers(self.trials)}"
-        return f"{counts} ~ {family}({self.probability})"
+        return f"{counts}{self._cut} ~ {family}({self.probability})"
 
 
 @component
@@ -240,4 +270,4 @@ class Categories(_Counting):
         return np.asarray(rng.multinomial(n, p / p.sum(-1, keepdims=True)), float)
 
     def __str__(self) -> str:
-        return f"{numbers(self.counts)} ~ Multinomial({self.probabilities})"
+        return f"{numbers(self.counts)}{self._cut} ~ Multinomial({self.probabilities})"

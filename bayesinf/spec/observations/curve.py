@@ -1,13 +1,14 @@
 """Points about a curve, with errors in y and perhaps in x."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
 from bayesinf.spec.arrays import Array, Random, as_array
+from bayesinf.spec.axes import Axes, meet
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete
@@ -17,7 +18,6 @@ from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
     Operand,
-    as_expression,
     placeholder,
 )
 from bayesinf.spec.expressions.graph import (
@@ -27,6 +27,7 @@ from bayesinf.spec.expressions.graph import (
     names,
     substitute,
     transform,
+    walk,
 )
 from bayesinf.spec.expressions.quadrature import trace
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel
@@ -78,6 +79,8 @@ class Curve(Measured):
     scatter_pulls: Operand = None
 
     data_field = "y"
+    with_units = ("x", "y")
+    spreads: ClassVar = {"y_errors": "y", "scatter": "y", "x_errors": "x"}
 
     def __init__(
         self,
@@ -98,7 +101,8 @@ class Curve(Measured):
         self._set(name=name, labels=labels, x=x, y=y, y_errors=y_errors, x_errors=x_errors)
         self._set(xy_correlation=xy_correlation, scatter=scatter)
         self._set(upper_limits=upper_limits, lower_limits=lower_limits)
-        self._store_arrays("x", "y")
+        self._set(x=np.nan if x is None else x)
+        self._store_arrays("y", "x")
         if self.y.ndim != 1 or len(self.y) not in self.x.shape:
             raise SpecError(
                 f"{self._what('x')} has shape {self.x.shape} and y has shape {self.y.shape}, "
@@ -110,8 +114,22 @@ class Curve(Measured):
         self.__post_init__()
         if not is_zero(self.scatter) and not self.y_errors.can_widen:
             self._set(scatter_pulls=Parameter(f"{name}.scatter_pulls", UNIT_NORMAL, len(self.y)))
+        if not isinstance(true_x, Population | Distribution):
+            raise SpecError(f"{self._what('true_x')} must be a Population or a continuous prior")
         if self.x_errors is not None and not is_zero(self.x_errors):
             self._store_true_x(true_x)
+
+    def _note_axes(self, name: str, axes: Axes) -> None:
+        if name == "x":  # With several predictors, the points may run along any of its axes.
+            along = [axis for axis in axes if axis and (len(axis.keys),) == self.y.shape]
+            axes = tuple(along) if len(along) == 1 else ()
+        super()._note_axes("f" if name == "function" else name, axes)
+
+    def _is_per_point(self, name: str) -> bool:
+        if name == "function":
+            held = [node for node in walk(self.function) if not node.children]
+            return any(node.shape == self.y.shape and node.op != "placeholder" for node in held)
+        return name not in ("latent", "scatter_pulls", "population") and super()._is_per_point(name)
 
     def _store_true_x(self, true_x: Any) -> None:
         prior = true_x.distribution(self.name) if isinstance(true_x, Population) else true_x
@@ -121,14 +139,16 @@ class Curve(Measured):
             raise SpecError(self._what("errors in x need a single x for each point"))
         role = "true_x" if self.uncertain.all() else "uncertain_x"
         latent = Parameter(f"{self.name}.{role}", prior, int(self.uncertain.sum()))
-        self._set(latent=latent, population=prior)
+        meet({"y": self.axes, "true_x": latent.axes}, self._what(""))
+        self._set(latent=latent.with_axes(()), population=prior)
 
     def _check(self) -> None:
         self._require_shape(f=self.function, scatter=self.scatter)
         self._require_shape(x_errors=self.x_errors, xy_correlation=self.xy_correlation)
         super()._check()
         self._require("x", self.x, np.isfinite(self.x), "it must be a finite number")
-        self._check_errors(self.y_errors)
+        fixed = isinstance(self.scatter, Constant)
+        self._check_errors("y_errors", self.scatter.value > 0 if fixed else True)
         self._require_finite("x_errors", "scatter")
         self._require_numbers("it must not be negative", lambda v: v >= 0, "x_errors", "scatter")
         self._require_numbers(
@@ -174,7 +194,7 @@ class Curve(Measured):
 
     def at_new(self, x: Any, whole: bool = False) -> Expression:
         """The curve at other x. Unless `whole`, systematics given point by point are left out."""
-        x = as_expression(x, self._what("x"))
+        x = self._in_own_unit("x", x, self._what("x"))
         if isinstance(x, Constant):
             self._require("the new x", x, np.isfinite(x.value), "it must be a finite number")
 
@@ -275,7 +295,7 @@ class Curve(Measured):
             return self.at(x) if x.shape == self.x.shape else self.at_new(x, whole=True)
 
         true_x = self.latent.prior if isinstance(self.latent, Parameter) else _POPULATION
-        return type(self)(self.name, f=f, true_x=true_x, **arguments | changes)
+        return type(self)(self.name, f=f, true_x=true_x, **arguments | self._with_notes(changes))
 
     def __str__(self) -> str:
         text = f"y = {self.function} ± {self.y_errors} at {len(self.y)} points"

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, Random, as_array, require
+from bayesinf.spec.arrays import Array, Random, Reading, read, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expressions.expression import Constant, Expression, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Counts
 from bayesinf.spec.spectrum import Spectrum
@@ -37,25 +37,40 @@ class Events(Observation):
     extended: bool = True
 
     data_field = "values"
+    with_units = ("values",)
     is_ordered = False
     wall = "the spectrum is negative somewhere (give lower=0 to the priors of the yields)"
 
     def __post_init__(self) -> None:
         self._store_arrays("values")
         ends = (None, None) if self.range is None else self.range
-        if np.shape(ends) != (2,):
+        is_list = isinstance(ends, list | tuple) or getattr(ends, "ndim", 0) == 1
+        if not is_list or len(ends) != 2:
             raise SpecError(f"{self._what('range')} must be a pair, (lower, upper)")
-        given = [
-            default if end is None else end
+        lower, upper = (
+            default if end is None else self._end_of_range(end)
             for end, default in zip(ends, (-np.inf, np.inf), strict=True)
-        ]
-        lower, upper = as_array(given, self._what("range")).tolist()
+        )
+        if not isinstance(self.extended, bool | np.bool_ | int):
+            raise SpecError(f"{self._what('extended')} must be True or False")
         self._require(
             "the start of the range", lower, lower < upper, f"it must lie below {upper:g}"
         )
         self._set(extended=bool(self.extended) and isinstance(self.spectrum, Spectrum))
         self._set(range=(lower, upper), spectrum=Spectrum.of(self.spectrum))
         super().__post_init__()
+
+    def _end_of_range(self, given: Any) -> float:
+        what = self._what("range")
+        end = read(given, what).to(self.unit, what)
+        if end.ndim:
+            raise SpecError(f"{what} must be a pair of single numbers, (lower, upper)")
+        return float(end)
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        remedy = "Fit its bins, with bi.Counts(name, histogram, spectrum.binned(histogram))"
+        reading.require_no_histogram(self._what(name), remedy)
+        return super()._numbers(name, reading)
 
     def _check(self) -> None:
         if self.values.ndim != 1:
@@ -84,7 +99,7 @@ class Events(Observation):
 
     def at_new(self, x: Any) -> Expression:
         """The expected events per unit of x."""
-        x = as_expression(x, self._what("x"))
+        x = self._in_own_unit("values", x, self._what("x"))
         scale = 1.0 if self.extended else len(self.data) / self.spectrum.total
         inside = (x >= self.range[0]) & (x <= self.range[1])
         return scale * self.spectrum.intensity(np.clip(x, *self.range), *self.range) * inside
@@ -113,7 +128,7 @@ class Events(Observation):
         data, (lower, upper), edges = self.data, self.range, self.edges(bins)
         counts = np.histogram(data.clip(edges[0], edges[-1]), edges)[0]
         scale = 1.0 if self.extended else len(data) / self.spectrum.total
-        expected = scale * self.spectrum.binned([lower, *edges[1:-1], upper])
+        expected = scale * self.spectrum.binned([lower, *edges[1:-1], upper]).with_axes(())
         return Counts(self.name, counts, expected, x=(edges[1:] + edges[:-1]) / 2)
 
     def share(self, x: Expression, part: int) -> Expression:
@@ -173,7 +188,7 @@ class Events(Observation):
         return self.with_data(rng.choice(self.values, len(self.values)))
 
     def with_data(self, data: Any) -> "Events":
-        changes = dict(data) if isinstance(data, dict) else {"values": data}
+        changes = dict(data) if isinstance(data, Mapping) else {"values": data}
         return super().with_data({"labels": None} | changes)
 
     def __str__(self) -> str:

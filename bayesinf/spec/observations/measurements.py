@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Random, as_array, frozen
+from bayesinf.spec.arrays import Array, Random, frozen
 from bayesinf.spec.component import component
 from bayesinf.spec.error_models import ErrorModel, Sigmas
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand
 from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Observation
+
+_POSITIVE = "an error must be positive and finite"
 
 
 class Measured(Observation):
@@ -26,33 +28,44 @@ class Measured(Observation):
 
     def _store_errors(self, name: str) -> None:
         errors = getattr(self, name)
-        if not isinstance(errors, ErrorModel):
-            errors = as_expression(errors, self._what(name))
-            if errors.ndim > max(self.data.ndim, 1):
-                raise SpecError(
-                    f"{self._what(name)} has shape {errors.shape}, but there must be one for each "
-                    "point; a matrix goes in bi.Covariance, and two sides in bi.Asymmetric"
-                )
-            if isinstance(errors, Constant):
-                valid = np.isfinite(errors.value) & (errors.value > 0)
-                self._require(name, errors, valid, "an error must be positive and finite")
-            self._set(**{name: Sigmas(errors)})
+        if isinstance(errors, ErrorModel):
+            plain = [key for key in errors.widths if isinstance(getattr(errors, key), Constant)]
+            self._require_own_unit(name, errors.units.keys() >= set(plain))
+            self._note_axes(name, errors.axes)
+            self._set(**{name: errors.in_unit(self.unit, self._what(name))})
+            return
+        self._store_expression(name)
+        if (sigmas := getattr(self, name)).ndim > max(self.data.ndim, 1):
+            raise SpecError(
+                f"{self._what(name)} has shape {sigmas.shape}, but there must be one for each "
+                "point; a matrix goes in bi.Covariance, and two sides in bi.Asymmetric"
+            )
+        if isinstance(sigmas, Constant):
+            self._require(name, sigmas, np.isfinite(sigmas.value), _POSITIVE)
+        self._set(**{name: Sigmas(sigmas)})
 
     def _store_masks(self) -> None:
         for name in ("upper_limits", "lower_limits"):
             if getattr(self, name) is not None:
-                mask = as_array(getattr(self, name), self._what(name))
+                self._store_arrays(name)
+                mask = getattr(self, name)
                 rule = "this is a mask, which must be True or False for each point"
                 self._require(name, mask, (mask == 0) | (mask == 1), rule)
                 self._require_shape(**{name: mask})
                 self._set(**{name: frozen(np.array(mask == 1)) if mask.any() else None})
 
-    def _check_errors(self, errors: ErrorModel) -> None:
+    def _check_errors(self, name: str, is_scattered: Any = False) -> None:
+        """An error may be 0 at the points where a scatter gives the width."""
+        errors = getattr(self, name)
         self._require_shape(upper_limits=self.upper_limits, lower_limits=self.lower_limits)
         self._require_shape(**{f"errors ({key})": value for key, value in errors.shapes.items()})
+        if isinstance(errors, Sigmas) and isinstance(errors.sigmas, Constant):
+            sigmas = errors.sigmas.value
+            valid = np.isfinite(sigmas) & ((sigmas > 0) | ((sigmas == 0) & is_scattered))
+            self._require(name, sigmas, valid, _POSITIVE)
         if self.is_censored and not errors.independent:
             raise SpecError(
-                f"{self._what('censored points')} cannot have a Covariance; "
+                f"{self._what('censored points')} cannot have a {type(errors).__name__}; "
                 "give plain errors, and write what is correlated as Offsets"
             )
         below, above = self.masks
@@ -135,6 +148,8 @@ class Measurements(Measured):
     lower_limits: Any = None
 
     data_field = "values"
+    with_units = ("values",)
+    spreads: ClassVar = {"errors": "values"}
 
     def __post_init__(self) -> None:
         self._store_arrays("values")
@@ -146,7 +161,7 @@ class Measurements(Measured):
         self._require_shape(expected=self.expected)
         super()._check()
         self._require_finite("expected")
-        self._check_errors(self.errors)
+        self._check_errors("errors")
 
     @property
     def prediction(self) -> Expression:
