@@ -84,6 +84,8 @@ def improper(plan: Plan, tail: Tail) -> ImproperError:
     parameter, name = plan.layout.owner(tail.position)
     side = "upper" if tail.upper else "lower"
     end = plan.bounds[tail.upper][tail.position]
+    if advice := plan.plain.advice_on(parameter.name):
+        return ImproperError(f"the posterior is improper: the data do not bound {name}. {advice}")
     return ImproperError(
         f"the posterior is improper: the data do not bound {name} as it goes to {end:g}, and "
         f"nor does its prior, {parameter.prior}. Any answer would depend on a cut-off, so give "

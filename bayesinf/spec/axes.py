@@ -94,7 +94,7 @@ def of_table(table: Any) -> Axes:
             labelled(table.indexes.get(dim, np.arange(length)), str(dim))
             for dim, length in table.sizes.items()
         )
-    return tuple(map(labelled, table.axes)) if hasattr(kind, "reindex") else ()
+    return tuple(map(labelled, table.axes)) if hasattr(kind, "iloc") else ()
 
 
 def tidy(axes: Sequence[Axis | None]) -> Axes:

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Random
+from bayesinf.spec.arrays import Array, Random, as_array
 from bayesinf.spec.distributions.base import is_open
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.parameter import Parameter
@@ -24,6 +23,12 @@ def is_plain_normal(parameter: Parameter) -> bool:
     return isinstance(prior, Normal) and is_open(prior.lower) and is_open(prior.upper)
 
 
+def _number(given: Any, pair: Any) -> float:
+    if (value := as_array(given, f"the correlation of {pair}")).ndim:
+        raise SpecError(f"the correlation of {pair} must be a single number")
+    return float(value)
+
+
 def normalise(*given: Any) -> dict[tuple[str, str], float]:
     """Join mappings of pairs into one, in which each pair stands once, in sorted order."""
     pairs: dict[tuple[str, str], float] = {}
@@ -36,10 +41,10 @@ def normalise(*given: Any) -> dict[tuple[str, str], float]:
             )
             if len(names) != 2 or {type(name) for name in names} != {str} or names[0] == names[1]:
                 raise SpecError(f"a correlation joins two different names, not {key!r}")
-            if not isinstance(value, Real) or not abs(value) <= 1:
+            if not -1 <= (value := _number(value, key)) <= 1:
                 raise SpecError(f"the correlation of {key} is {value!r}, not from -1 to 1")
             pair = min(names), max(names)
-            if pairs.setdefault(pair, float(value)) != value:
+            if pairs.setdefault(pair, value) != value:
                 raise SpecError(f"the correlation of {pair} is both {pairs[pair]} and {value}")
     return pairs
 

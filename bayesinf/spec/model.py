@@ -251,6 +251,11 @@ class Model:
         annotations = self.annotations.renamed(new)
         return assemble(observations, correlating.normalise(*pairs), poi, self.fixed, annotations)
 
+    def advice_on(self, *parameters: str) -> str | None:
+        """The remedy for an improper prior, if an observation made one of these parameters."""
+        found = (o.advice_on(name) for o in self.observations.values() for name in parameters)
+        return next(filter(None, found), None)
+
     @cached_property
     def digest(self) -> bytes:
         """A hash of all that the posterior depends on."""

@@ -33,7 +33,7 @@ class Spectrum(Component):
     def of(cls, given: Any) -> "Spectrum":
         if isinstance(given, Spectrum):
             return given
-        if not isinstance(given, Component) or not hasattr(given, "within") or given.value_shape:
+        if not hasattr(type(given), "within") or given.value_shape:
             raise SpecError(
                 "a spectrum is a sum of yields times continuous distributions of one variable, "
                 f"such as n * bi.Normal(mass, width), and cannot hold {given!r}"

@@ -198,7 +198,7 @@ def test_wholly_new_data_bring_their_own_labels():
 
 
 def test_no_label_gets_into_a_model():
-    """Rewrites join the observations of a model, whose labels have nothing to do with each other."""
+    """Rewrites join observations whose labels have nothing to do with each other."""
     a, b = series(KINDS), series(KINDS[::-1])
     model = bi.Model(
         bi.Counts("a", a, MU * a + vector(a) + bi.Offset("s", a)),
@@ -285,7 +285,7 @@ OPERATORS = "add sub mul truediv pow floordiv mod lt ge matmul".split()
 
 
 @pytest.mark.parametrize("name", OPERATORS)
-@pytest.mark.parametrize("column", [pd.Series, pl.Series, MaskedColumn, xr.DataArray])
+@pytest.mark.parametrize("column", [pd.Series, pd.Index, pl.Series, MaskedColumn, xr.DataArray])
 def test_columns_work_beside_an_operator(name, column):
     combine, numbers, point = getattr(operator, name), np.array([2, 3]), np.array([1.5, 4.0])
     b = bi.Parameter("b", bi.Flat(), 2)

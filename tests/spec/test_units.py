@@ -19,7 +19,7 @@ from bayesinf.spec import records
 from bayesinf.spec.expressions.graph import evaluate_at
 
 # astropy warns when it meets the text in `Parameter.unit`, before it hands the operator over.
-pytestmark = pytest.mark.filterwarnings("ignore:products involving a unit and a 'str'")
+pytestmark = pytest.mark.filterwarnings("ignore:.* involving a unit and a 'str'")
 
 REGISTRY = pint.UnitRegistry()
 M = bi.Parameter("m", bi.Flat())

@@ -66,6 +66,8 @@ def _require_cancelling(model: Model, other: Model) -> None:
             and twin.prior == prior
             and prior.is_numeric
         ):
+            if advice := model.advice_on(name):
+                raise ImproperError(f"there are no odds, because a prior is improper. {advice}")
             raise ImproperError(
                 f"there are no odds, because the prior of {name!r}, {prior}, is improper and the "
                 "other hypothesis does not share it. The odds depend on its range, so give it an "

@@ -21,6 +21,8 @@ def evidence(solution: Solution) -> Evidence:
     """The probability of the data under the model. It needs proper priors."""
     for name, parameter in solution.model.parameters.items():
         if not parameter.prior.is_proper:
+            if advice := solution.model.advice_on(name):
+                raise ImproperError(f"there is no evidence, because a prior is improper. {advice}")
             raise ImproperError(
                 f"there is no evidence, because the prior of {name!r}, {parameter.prior}, is "
                 f"improper; bound it, as in model.with_priors({{{name!r}: bi.Uniform(...)}})"

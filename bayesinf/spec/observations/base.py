@@ -128,6 +128,10 @@ class Observation(Component):
         """The parameters that it made itself, whose names begin with its own."""
         return []
 
+    def advice_on(self, parameter: str) -> str | None:
+        """How to give a proper prior to a parameter that it made, and the user never wrote."""
+        return None
+
     @property
     def prediction(self) -> Expression:
         """The expectation of the data."""

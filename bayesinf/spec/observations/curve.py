@@ -188,6 +188,15 @@ class Curve(Measured):
         held = [part for part in (self.latent, self.scatter_pulls) if part is not None]
         return [name for name in parameters_of(*held) if name.startswith(f"{self.name}.")]
 
+    def advice_on(self, parameter: str) -> str | None:
+        if parameter not in self.own_parameters:
+            return None
+        return (
+            f"{parameter!r} belongs to the true x of Curve {self.name!r}. Give the Curve a proper "
+            "true_x=, such as bi.Uniform(lower, upper) over the range that x can have; the "
+            "default, a Population with open priors, needs about five points and has no evidence"
+        )
+
     def at(self, x: Expression) -> Expression:
         """f at the points, with other values for their x."""
         return substitute(self.function, {X: x})

@@ -1,0 +1,80 @@
+"""Refusals whose advice must fit the call, and inputs that once were refused."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesinf as bi
+from bayesinf.spec.expressions.graph import evaluate_at
+
+A, B = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat())
+
+
+def line(y=(2.1, 3.9, 6.0), **options):
+    return bi.Model(bi.Curve("c", [1, 2, 3], y, lambda x: A + B * x, **options))
+
+
+def test_three_points_with_errors_in_x_hear_of_true_x():
+    with pytest.raises(bi.ImproperError, match=r"true_x=, such as bi.Uniform"):
+        bi.fit(line(y_errors=0.2, x_errors=0.1), seed=1)
+    slope = bi.fit(line(y_errors=0.2, x_errors=0.1, true_x=bi.Uniform(0, 4)), seed=1)["b"]
+    # Least squares gives 1.95 ± 0.2, with the errors in x carried over into y.
+    assert slope.median == pytest.approx(1.95, abs=0.1)
+
+
+def test_a_function_written_for_curve_fit():
+    with pytest.raises(bi.SpecError, match="function of x alone"):
+        bi.Curve("c", [1, 2], [1, 2], lambda x, a, b: a + b * x, y_errors=1)
+
+
+@pytest.mark.parametrize("scatter", [0.5, bi.Parameter("s", bi.Uniform(0, 1))])
+def test_an_error_may_be_zero_beside_a_scatter(scatter):
+    model = line(y_errors=[0.3, 0, 0], scatter=scatter, upper_limits=[False, False, True])
+    found = evaluate_at(model.observations["c"].pointwise, {"a": 0, "b": 2.1, "s": 0.5})
+    exact = stats.norm.logpdf([2.1, 3.9], [2.1, 4.2], [0.34**0.5, 0.5])
+    assert found == pytest.approx([*exact, stats.norm.logcdf(6, 6.3, 0.5)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: line(y_errors=[1, 1, 0]),
+        lambda: line(y_errors=[1, 1, 0], scatter=[1, 1, 0]),
+        lambda: line(y_errors=[1, 1, 0], scatter=bi.Parameter("s", bi.Flat(0))).fix(s=0),
+        lambda: line(y_errors=[1, 1, -1], scatter=1),
+    ],
+)
+def test_a_point_needs_some_width(call):
+    with pytest.raises(bi.SpecError, match=r"y_errors at index 2 is .*must be positive"):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (lambda a: bi.Normal(a, 2, lower=0), stats.truncnorm(-0.75, np.inf, 1.5, 2)),
+        (lambda a: bi.Uniform(0, a), stats.uniform(0, 1.5)),
+        (lambda a: bi.Gamma(2, a), stats.gamma(2, scale=1 / 1.5)),
+        (lambda a: bi.Exponential(a), stats.expon(scale=1.5)),
+        (lambda a: bi.Cauchy(0, a), stats.cauchy(0, 1.5)),
+        (lambda a: bi.Discrete([0, 1], [1 - a / 2, a / 2]), stats.bernoulli(0.75)),
+    ],
+)
+def test_densities_are_expressions_where_there_are_parameters(ours, theirs):
+    x = np.array([-1, 0, 0.5, 1, 4])
+    point, unknown = {"a": 1.5, "x": x}, bi.Parameter("x", bi.Flat(), 5)
+    for name in "logpdf", "pdf", "cdf":
+        exact = getattr(theirs, name if hasattr(theirs.dist, name) else name.replace("pdf", "pmf"))
+        assert getattr(ours(1.5), name)(x) == pytest.approx(exact(x))
+        for found in getattr(ours(A), name)(x), getattr(ours(1.5), name)(unknown):
+            assert evaluate_at(found, point) == pytest.approx(exact(x))
+
+
+def test_a_likelihood_of_densities_fits_with_points_outside_the_support():
+    """Four decays, one that outlived the run, and a term that is level beyond a bound."""
+    rate = bi.Parameter("rate", bi.Flat(lower=0))
+    decay = bi.Exponential(1 / rate)
+    level = np.sum(decay.cdf([-1, 0]) + decay.pdf(-1))
+    total = decay.logpdf([1, 2, 3, 1]).sum() + np.log1p(-decay.cdf(3)) + level
+    median = bi.fit(bi.Model(bi.Likelihood("decays", total)), seed=1)["rate"].median
+    assert median == pytest.approx(stats.gamma(5, scale=0.1).median(), abs=5 * median.mc_error)
