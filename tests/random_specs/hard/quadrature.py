@@ -1,0 +1,147 @@
+"""Adaptive Gauss-Legendre quadrature over the hard parameters, on a product of cells.
+
+Every integral is done at two orders, and the difference of an answer is taken as its error.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+from scipy import stats
+
+import bayesinf as bi
+from random_specs.hard.marginals import Piecewise, Table
+
+ROUGH, FINE = 5, 7
+# A cell is halved if the log density varies by more than this across it...
+_MOST_VARIATION = 5
+# ...unless it lies this far below the heaviest, which is far beyond five sigma.
+_DEPTH = 24
+# It is also halved if the last Legendre terms of the marginal hold this share of all the mass.
+_MOST_RIPPLE = 1e-3
+_MOST_ROUNDS = 40
+
+
+class Axis(NamedTuple):
+    """A hard parameter. Its first cells must be fine enough to show every peak."""
+
+    name: str
+    prior: object
+    log_prior: Callable
+    edges: np.ndarray | None = None
+    values: np.ndarray | None = None
+
+    @property
+    def parameter(self):
+        return bi.Parameter(self.name, self.prior)
+
+    def rule(self, order):
+        """The nodes, and their weights."""
+        if self.edges is None:
+            return self.values, np.ones(len(self.values))
+        points, weights = legendre.leggauss(order)
+        half = np.diff(self.edges)[:, None] / 2
+        return (self.edges[:-1, None] + half * (points + 1)).ravel(), (half * weights).ravel()
+
+
+def uniform(name, edges):
+    lower, upper = edges[0], edges[-1]
+    return Axis(name, bi.Uniform(lower, upper), lambda x: 0 * x - np.log(upper - lower), edges)
+
+
+def log_uniform(name, edges):
+    lower, upper = edges[0], edges[-1]
+    span = np.log(upper / lower)
+    return Axis(name, bi.LogUniform(lower, upper), lambda x: -np.log(x * span), edges)
+
+
+def normal(name, mean, sigma):
+    edges = mean + sigma * np.linspace(-9, 9, 25)
+    return Axis(name, bi.Normal(mean, sigma), lambda x: stats.norm.logpdf(x, mean, sigma), edges)
+
+
+def discrete(name, weights):
+    """One of 0, 1, 2 and so on, with probabilities in proportion to the weights."""
+    values, shares = np.arange(len(weights)), np.asarray(weights) / np.sum(weights)
+    prior = bi.Discrete(values.tolist(), shares)
+    return Axis(name, prior, lambda k: np.log(shares[np.asarray(k, int)]), values=values)
+
+
+class Solution(NamedTuple):
+    log_evidence: float
+    marginals: dict
+
+
+class Integral(NamedTuple):
+    """A factor of the posterior.
+
+    `likelihood(*values)` takes arrays that broadcast. It gives the log likelihood with the easy
+    parameters integrated out, and a function from the nodes' masses and the order of the rule
+    to those parameters' marginals.
+    """
+
+    axes: list
+    likelihood: Callable
+
+    def log_density(self, *values):
+        log_likelihood, easy = self.likelihood(*values)
+        priors = (axis.log_prior(value) for axis, value in zip(self.axes, values, strict=True))
+        return log_likelihood + sum(priors), easy
+
+    def solve(self):
+        """The rough solution and the fine one."""
+        axes = self.axes
+        for _ in range(_MOST_ROUNDS):
+            logs, easy = self._on_grid(axes, ROUGH)
+            finer = [_refined(axis, logs, i) for i, axis in enumerate(axes)]
+            if all(new is old for new, old in zip(finer, axes, strict=True)):
+                fine = _solution(axes, FINE, *self._on_grid(axes, FINE))
+                return _solution(axes, ROUGH, logs, easy), fine
+            axes = finer
+        raise ArithmeticError("the reference quadrature does not settle")
+
+    def _on_grid(self, axes, order):
+        """The log of the mass at each node."""
+        nodes, weights = zip(*(axis.rule(order) for axis in axes), strict=True)
+        logs, easy = self.log_density(*np.ix_(*nodes))
+        return logs + sum(np.log(each) for each in np.ix_(*weights)), easy
+
+
+def _refined(axis, logs, position):
+    """The axis with its unresolved cells halved, or the same object if it has none."""
+    if axis.edges is None:
+        return axis
+    points, weights = legendre.leggauss(ROUGH)
+    cells = len(axis.edges) - 1
+    logs = np.moveaxis(logs - logs.max(), position, 0).reshape(cells, ROUGH, -1)
+    logs = logs - np.log(weights)[:, None]
+    highest = logs.max(1)
+    variation = highest - logs.min(1)
+    # Between the nodes a narrow peak may rise above them all, by a part of their variation.
+    steep = ((variation > _MOST_VARIATION) & (highest + variation / 4 > -_DEPTH)).any(1)
+    series = legendre.legfit(points, np.exp(logs).sum(2).T, ROUGH - 1)
+    split = steep | (abs(series[-2:]).sum(0) > _MOST_RIPPLE * series[0].sum())
+    if not split.any():
+        return axis
+    middles = (axis.edges[:-1] + axis.edges[1:]) / 2
+    return axis._replace(edges=np.sort(np.append(axis.edges, middles[split])))
+
+
+def _solution(axes, order, logs, easy):
+    masses = np.exp(logs - logs.max())
+    total = masses.sum()
+    masses /= total
+    marginals = {}
+    for position, axis in enumerate(axes):
+        own = np.moveaxis(masses, position, 0).reshape(masses.shape[position], -1).sum(1)
+        if axis.edges is None:
+            marginals[axis.name] = Table(axis.values, own)
+        else:
+            marginals[axis.name] = Piecewise(axis.edges, axis.rule(order)[0], own)
+    return Solution(logs.max() + np.log(total), marginals | easy(masses, order))
+
+
+def nothing_else(masses, order):
+    """For a likelihood with no easy parameters."""
+    return {}

@@ -1,0 +1,39 @@
+"""A quick slice of the campaign: the lowest seed of a dozen recipes."""
+
+import pytest
+
+import bayesinf as bi
+from random_specs.hard.checks import check, judge
+from random_specs.hard.generator import first_seed, generate
+
+SLICE = [
+    ("bump", "parameters", 50),
+    ("bump", "parameters", 200),
+    ("exchangeable", "parameters", 15),
+    ("period", "alone", 0),
+    ("phase", "awkward", 15),
+    ("sign", "offsets", 50),
+    ("fringes", "normal", 50),
+    ("rescaling_hypotheses", "parameters", 50),
+    ("step", "parameters", 15),
+    ("parabolic_ridge", "parameters", 15),
+    ("counted_plateau", "template", 15),
+    ("counted_plateau", "template", 200),
+]
+
+
+@pytest.mark.parametrize(("kind", "setting", "count"), SLICE)
+def test_a_hard_problem_agrees_with_its_exact_answers(kind, setting, count):
+    outcome = check(first_seed(kind, setting, count))
+    assert not outcome.failures
+    assert outcome.comparisons
+
+
+def test_the_check_fails_when_a_mode_is_dropped():
+    problem = generate(first_seed("sign", "offsets", 50))
+    (axis,) = problem.factors[0].axes
+    negative = problem.solutions[1].marginals["k"].cdf(0)
+    side = {"upper" if negative > 0.5 else "lower": 0}
+    one_mode = problem.model.with_priors(k=bi.Normal(axis.prior.mean, axis.prior.sigma, **side))
+    outcome = judge(bi.fit(one_mode, seed=1), problem)
+    assert any(c.wrong and c.quantity == "k" for c in outcome.comparisons)
