@@ -71,7 +71,7 @@ class Component:
                     self._store_expression(item.name)
         if axes := meet(vars(self).pop("_met", {}), self._what("")):
             self._set(axes=axes)
-        self._check()
+        self.check()
 
     def _store_arrays(self, *names: str) -> None:
         """Turn what was given for these fields into read-only arrays."""
@@ -108,7 +108,7 @@ class Component:
     def _what(self, argument: str) -> str:
         return f"{type(self).__name__}: {argument}"
 
-    def _check(self) -> None:
+    def check(self) -> None:
         """Raise a SpecError for arguments that make no sense. Runs again after each change."""
         for name, value in self.arguments.items():
             if isinstance(value, Expression):
@@ -120,19 +120,19 @@ class Component:
     def _require(self, name: str, values: Any, valid: Any, rule: str) -> None:
         require(valid, np.asarray(values), self._what(name), rule, getattr(self, "labels", None))
 
-    def _require_numbers(self, rule: str, test: Callable[[Any], Any], *names: str) -> None:
+    def require_numbers(self, rule: str, test: Callable[[Any], Any], *names: str) -> None:
         """Check those of the named arguments that are numbers; parameters meet a wall instead."""
         for name in names:
             if isinstance(value := getattr(self, name), Constant):
                 self._require(name, value, test(value.value), rule)
 
-    def _require_positive(self, *names: str) -> None:
-        self._require_numbers(
+    def require_positive(self, *names: str) -> None:
+        self.require_numbers(
             "it must be positive and finite", lambda v: (v > 0) & np.isfinite(v), *names
         )
 
-    def _require_finite(self, *names: str) -> None:
-        self._require_numbers("it must be finite", np.isfinite, *names)
+    def require_finite(self, *names: str) -> None:
+        self.require_numbers("it must be finite", np.isfinite, *names)
 
     def _common_shape(self, **shapes: tuple[int, ...]) -> tuple[int, ...]:
         try:
@@ -191,7 +191,7 @@ class Component:
         new = copy(self)
         vars(new).clear()
         new._set(**self.arguments | changes, **self.noted)
-        new._check()
+        new.check()
         return new
 
     @cached_property

@@ -73,9 +73,9 @@ class ErrorModel(Component):
         return self.replace(sigmas=np.sqrt(self.quoted**2 + scatter**2))
 
     def draw(self, point: Mapping[str, Any], rng: Random, shape: Shape) -> Array:
-        return self.evaluated(point)._draw(rng, shape)
+        return self.evaluated(point).sample(rng, shape)
 
-    def _draw(self, rng: Random, shape: Shape) -> Array:
+    def sample(self, rng: Random, shape: Shape) -> Array:
         raise NotImplementedError
 
 
@@ -87,9 +87,9 @@ class _Scaled(ErrorModel):
     can_correlate = True
     widths = ("sigmas",)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("sigmas")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("sigmas")
 
     @property
     def quoted(self) -> Expression:
@@ -112,7 +112,7 @@ class _Scaled(ErrorModel):
         r = (-residual if upper else residual) / self.sigmas
         return wall(self.sigmas <= 0, self._standard_log_cdf(r))
 
-    def _draw(self, rng: Random, shape: Shape) -> Array:
+    def sample(self, rng: Random, shape: Shape) -> Array:
         return self.sigmas.value * self._inflations(rng, shape) * rng.standard_normal(shape)
 
 
@@ -122,9 +122,9 @@ class Sigmas(_Scaled):
 
     can_widen = True
 
-    def _check(self) -> None:
+    def check(self) -> None:
         # An error of 0 is sound beside a scatter, so it is the observation that refuses one.
-        ErrorModel._check(self)
+        ErrorModel.check(self)
 
     def _standard(self, r: Expression) -> Expression:
         return apply("normal", r)
@@ -172,11 +172,11 @@ class ErrorOnError(_Scaled):
     dof: Operand = None
     relative: Operand = field(default=None, kw_only=True)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if (self.dof is None) == (self.relative is None):
             raise SpecError("ErrorOnError takes exactly one of dof= and relative=")
-        super()._check()
-        self._require_positive("dof", "relative")
+        super().check()
+        self.require_positive("dof", "relative")
 
     @property
     def _dof(self) -> Any:
@@ -200,10 +200,10 @@ class Outliers(_Scaled):
     inflation: Operand
     can_widen = True
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("inflation")
-        self._require_numbers("it must be from 0 to 1", lambda f: (f >= 0) & (f <= 1), "fraction")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("inflation")
+        self.require_numbers("it must be from 0 to 1", lambda f: (f >= 0) & (f <= 1), "fraction")
 
     def log_parts(self, r: Expression, op: str = "normal") -> tuple[Expression, Expression]:
         """The good points' share of the density (or of another `op`), and the outliers'."""
@@ -234,8 +234,8 @@ class Covariance(ErrorModel):
     can_widen = True
     widths = square = ("matrix",)
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         densities.check_covariance(self.matrix, self._what("the matrix"))
 
     @property
@@ -258,7 +258,7 @@ class Covariance(ErrorModel):
     def log_density(self, residual: Expression) -> Expression:
         return densities.normal_multivariate(np.atleast_1d(residual), self.matrix)
 
-    def _draw(self, rng: Random, shape: Shape) -> Array:
+    def sample(self, rng: Random, shape: Shape) -> Array:
         noise = rng.standard_normal(shape or (1,))
         return (noise @ np.linalg.cholesky(self.matrix.value).T).reshape(shape)
 
@@ -275,8 +275,8 @@ class _Scattered(ErrorModel):
         variances, axes = np.linalg.eigh(self.matrix.value)
         return total(densities.normal(axes.T @ residual, np.sqrt(variances + self.scatter**2)))
 
-    def _draw(self, rng: Random, shape: Shape) -> Array:
-        return Covariance(self.matrix).widened(self.scatter)._draw(rng, shape)
+    def sample(self, rng: Random, shape: Shape) -> Array:
+        return Covariance(self.matrix).widened(self.scatter).sample(rng, shape)
 
 
 @component
@@ -295,9 +295,9 @@ class Asymmetric(ErrorModel):
     minus: Operand
     widths = ("plus", "minus")
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("plus", "minus")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("plus", "minus")
         self._common_shape(plus=self.plus.shape, minus=self.minus.shape)
 
     @property
@@ -339,7 +339,7 @@ class Asymmetric(ErrorModel):
         smaller = np.log(area) - 0.5 * r**2 - self._log_normaliser()
         return where(r < 0, np.log1p(-np.exp(smaller)), smaller)
 
-    def _draw(self, rng: Random, shape: Shape) -> Array:
+    def sample(self, rng: Random, shape: Shape) -> Array:
         from scipy.stats import geninvgauss
 
         skew = np.broadcast_to(self._skew.value, shape)

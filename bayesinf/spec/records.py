@@ -157,7 +157,7 @@ def _component(kind: Any, arguments: dict[str, Any]) -> Component:
     # The fields are in their stored form already: a function, for one, has been traced.
     component = object.__new__(kind)
     component._set(**arguments)
-    component._check()
+    component.check()
     return component
 
 

@@ -40,7 +40,7 @@ class Spectrum(Component):
             )
         return cls((Constant(1.0),), (given,))
 
-    def _check(self) -> None:
+    def check(self) -> None:
         for size in self.yields:
             if size.shape:
                 raise SpecError(f"a yield is a single number, and {size} has shape {size.shape}")

@@ -201,11 +201,11 @@ class Bounded(Distribution):
             self.upper if high == inf else np.minimum(self.upper, high),
         )
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         _ = self.value_shape
         for name in ("lower", "upper"):
-            self._require_numbers(
+            self.require_numbers(
                 "an array of bounds must be all finite or all infinite; use two parameters",
                 lambda bound: np.isfinite(bound) | np.isinf(bound).all(),
                 name,
@@ -226,58 +226,58 @@ class Truncated(Bounded):
     lower: Operand = field(default=-inf, kw_only=True)
     upper: Operand = field(default=inf, kw_only=True)
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         raise NotImplementedError
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         raise NotImplementedError
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         raise NotImplementedError
 
-    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         """The mass between two limits before truncation, from the nearer tail."""
         from_start, to_end = (
             isinstance(limit, Constant) and bool((limit.value == end).all())
             for limit, end in zip((lower, upper), self.natural, strict=True)
         )
         if from_start:
-            return Constant(0.0) if to_end else self._log_tail(upper, False)
-        return self._log_tail(lower, True) if to_end else self._log_between(lower, upper)
+            return Constant(0.0) if to_end else self.log_tail(upper, False)
+        return self.log_tail(lower, True) if to_end else self.log_between(lower, upper)
 
-    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
-        above = self._log_tail(lower, True)
+    def log_between(self, lower: Expression, upper: Expression) -> Expression:
+        above = self.log_tail(lower, True)
         return where(
             above < np.log(0.5),
-            log_difference(above, self._log_tail(upper, True)),
-            log_difference(self._log_tail(upper, False), self._log_tail(lower, False)),
+            log_difference(above, self.log_tail(upper, True)),
+            log_difference(self.log_tail(upper, False), self.log_tail(lower, False)),
         )
 
     def log_normaliser(self) -> Expression:
-        mass = self._log_mass(*self.support)
+        mass = self.log_mass(*self.support)
         if isinstance(mass, Constant) and not np.isfinite(mass.value).all():
             raise SpecError(f"{self} has no probability between its bounds; widen them")
         return mass
 
     def log_density(self, x: Expression) -> Expression:
         lower, upper = self.support
-        density = self._log_density(x) - self.log_normaliser()
+        density = self.log_shape(x) - self.log_normaliser()
         return density if is_open(lower) or is_open(upper) else wall(upper <= lower, density)
 
     def log_probability(self, lower: Expression, upper: Expression) -> Expression:
-        return self._log_mass(lower, upper) - self.log_normaliser()
+        return self.log_mass(lower, upper) - self.log_normaliser()
 
     def quantile(self, probability: Array) -> Array:
         lower, upper = self.support
         mass = np.asarray(self.log_normaliser())
         with np.errstate(all="ignore"):
             below = np.logaddexp(
-                np.asarray(self._log_tail(lower, False)), mass + np.log(probability)
+                np.asarray(self.log_tail(lower, False)), mass + np.log(probability)
             )
             above = np.logaddexp(
-                np.asarray(self._log_tail(upper, True)), mass + np.log1p(-probability)
+                np.asarray(self.log_tail(upper, True)), mass + np.log1p(-probability)
             )
             x = np.where(
-                below < above, self._invert_tail(below, False), self._invert_tail(above, True)
+                below < above, self.invert_tail(below, False), self.invert_tail(above, True)
             )
         return np.clip(x, np.asarray(lower), np.asarray(upper))

@@ -39,20 +39,20 @@ class _Symmetric(Truncated):
     def _standard_quantile(self, log_probability: Array) -> Array:
         raise NotImplementedError
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         centre, scale = self._centre_and_scale
         return wall(scale <= 0, self._standard((x - centre) / scale) - np.log(scale))
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         centre, scale = self._centre_and_scale
         return self._standard_log_cdf((centre - x if upper else x - centre) / scale)
 
-    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
+    def log_between(self, lower: Expression, upper: Expression) -> Expression:
         centre, scale = self._centre_and_scale
         ends = (lower - centre) / scale, (upper - centre) / scale
         return densities.symmetric_log_mass(self._standard_log_cdf, *ends)
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         centre, scale = self._centre_and_scale
         z = self._standard_quantile(log_probability)
         return centre.value + scale.value * (-z if upper else z)
@@ -65,10 +65,10 @@ class Normal(_Symmetric):
     mean: Operand
     sigma: Operand
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("mean")
-        self._require_positive("sigma")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("mean")
+        self.require_positive("sigma")
 
     @property
     def _centre_and_scale(self) -> tuple[Any, Any]:
@@ -93,10 +93,10 @@ class StudentT(_Symmetric):
     scale: Operand
     heavy_tailed = True
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("centre")
-        self._require_positive("dof", "scale")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("centre")
+        self.require_positive("dof", "scale")
 
     @property
     def _centre_and_scale(self) -> tuple[Any, Any]:
@@ -127,10 +127,10 @@ class Cauchy(_Symmetric):
     half_width: Operand
     heavy_tailed = True
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("centre")
-        self._require_positive("half_width")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("centre")
+        self.require_positive("half_width")
 
     @property
     def _centre_and_scale(self) -> tuple[Any, Any]:
@@ -154,24 +154,24 @@ class LogNormal(Truncated):
     factor: Operand
     natural = (0.0, inf)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("median", "factor")
-        self._require_numbers("it must exceed 1: for 20 %, give 1.2", lambda v: v > 1, "factor")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("median", "factor")
+        self.require_numbers("it must exceed 1: for 20 %, give 1.2", lambda v: v > 1, "factor")
 
     @property
     def peak(self) -> Expression:
         return self.median * np.exp(-(np.log(self.factor) ** 2))
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         of_log = densities.normal(np.log(x / self.median), np.log(self.factor))
         return wall((x <= 0) | (self.median <= 0) | (self.factor <= 1), of_log - np.log(x))
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         z = np.log(x / self.median) / np.log(self.factor)
         return apply("log_ndtr", -z if upper else z)
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         z = special("ndtri_exp", log_probability)
         return self.median.value * self.factor.value ** (-z if upper else z)
 
@@ -183,20 +183,20 @@ class Exponential(Truncated):
     mean: Operand
     natural = (0.0, inf)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("mean")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("mean")
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         return wall(self.mean <= 0, -x / self.mean - np.log(self.mean))
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         return -x / self.mean if upper else np.log(-np.expm1(-x / self.mean))
 
-    def _log_between(self, lower: Expression, upper: Expression) -> Expression:
-        return -lower / self.mean + self._log_tail(upper - lower, False)
+    def log_between(self, lower: Expression, upper: Expression) -> Expression:
+        return -lower / self.mean + self.log_tail(upper - lower, False)
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         return -self.mean.value * (log_probability if upper else np.log1p(-np.exp(log_probability)))
 
 
@@ -209,14 +209,14 @@ class _GammaFamily(Truncated):
     def peak(self) -> Expression:
         return (self.shape - 1) / self.rate
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         density = densities.poisson(self.shape - 1, self.rate * x) + np.log(self.rate)
         return wall((self.shape <= 0) | (self.rate <= 0), density)
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         return np.log(apply("gammaincc" if upper else "gammainc", self.shape, self.rate * x))
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         inverse = "gammainccinv" if upper else "gammaincinv"
         return special(inverse, self.shape, np.exp(log_probability)) / self.rate.value
 
@@ -228,9 +228,9 @@ class Gamma(_GammaFamily):
     shape: Operand
     rate: Operand
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("shape", "rate")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("shape", "rate")
 
 
 @component
@@ -250,11 +250,11 @@ class Sideband(_GammaFamily):
             reading.require_counts(self._what(name))
         return super()._numbers(name, reading)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("counts")
-        self._require_numbers("it must not be negative", lambda v: v >= 0, "counts")
-        self._require_positive("scale")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("counts")
+        self.require_numbers("it must not be negative", lambda v: v >= 0, "counts")
+        self.require_positive("scale")
 
     @property
     def shape(self) -> Expression:
@@ -273,21 +273,21 @@ class Beta(Truncated):
     b: Operand
     natural = (0.0, 1.0)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("a", "b")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("a", "b")
 
     @property
     def peak(self) -> Expression:
         return where((self.a > 1) & (self.b > 1), (self.a - 1) / (self.a + self.b - 2), 0.0)
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         return wall((self.a <= 0) | (self.b <= 0), apply("beta", x, self.a, self.b))
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         arguments = (self.b, self.a, 1 - x) if upper else (self.a, self.b, x)
         return np.log(apply("betainc", *arguments))
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         inverse = "betainccinv" if upper else "betaincinv"
         return special(inverse, self.a, self.b, np.exp(log_probability))

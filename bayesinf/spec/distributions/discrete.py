@@ -51,10 +51,10 @@ class Discrete(Distribution):
             )
         order = np.argsort(values)
         self._set(values=frozen(values[order]), weights=gather(weights.with_axes(()), order))
-        self._check()
+        self.check()
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         require(np.isfinite(self.values), self.values, self._what("values"), "it must be finite")
         if len(repeated := self.values[1:][np.diff(self.values) == 0]):
             raise SpecError(f"{self._what('the value')} {repeated[0]:g} stands twice")

@@ -40,10 +40,10 @@ class Uniform(_Level):
     lower: Operand
     upper: Operand
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         rule = "it must be finite; bi.Flat allows an open end"
-        self._require_numbers(rule, np.isfinite, "lower", "upper")
+        self.require_numbers(rule, np.isfinite, "lower", "upper")
 
 
 @component
@@ -59,10 +59,10 @@ class _Power(Bounded):
     heavy_tailed = True
     natural = (0.0, inf)
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("index")
-        self._require_numbers("it must not be negative", lambda v: v >= 0, "lower")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("index")
+        self.require_numbers("it must not be negative", lambda v: v >= 0, "lower")
 
     @property
     def improper_ends(self) -> tuple[bool, bool]:

@@ -178,16 +178,16 @@ class ContinuousMaxEnt(MaxEnt, Piecewise):
     def natural(self) -> tuple[float, float]:  # type: ignore[override]
         return self.ends
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         return broadcast_to(substitute(self.formula, {_NAME: x}), x.shape)
 
-    def _pieces(self) -> tuple[Array, Array, Array]:
-        heights = np.exp(np.asarray(self._log_density(Constant(self.knots))))
+    def pieces(self) -> tuple[Array, Array, Array]:
+        heights = np.exp(np.asarray(self.log_shape(Constant(self.knots))))
         return self.knots, heights[:-1], heights[1:]
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         knots = self._table[0]
-        return super()._log_tail(np.minimum(np.maximum(x, knots[0]), knots[-1]), upper)
+        return super().log_tail(np.minimum(np.maximum(x, knots[0]), knots[-1]), upper)
 
 
 def _dual(excess: Array, log_measure: Array, start: Array | None = None) -> Any:

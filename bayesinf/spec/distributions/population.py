@@ -74,12 +74,12 @@ class Population(Component):
                 self._store_expression(name)
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if not isinstance(self.components, int | np.integer) or not 1 <= self.components <= 10:
             raise SpecError(f"Population: components is {self.components!r}, not from 1 to 10")
-        super()._check()
-        self._require_finite("mean")
-        self._require_positive("width")
+        super().check()
+        self.require_finite("mean")
+        self.require_positive("width")
         for name in ("mean", "width"):
             value = getattr(self, name)
             if isinstance(value, Expression) and value.shape not in ((), (self.components,)):

@@ -25,7 +25,7 @@ _FAR = 1e100
 
 
 class _Uninverted(Truncated):
-    """A shape whose quantiles have no formula. Subclasses give `_log_mass`, in any scale."""
+    """A shape whose quantiles have no formula. Subclasses give `log_mass`, in any scale."""
 
     can_join = False
 
@@ -69,11 +69,11 @@ class CrystalBall(_Uninverted):
     n: Operand
     heavy_tailed = True
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("mean", "alpha")
-        self._require_numbers("it must not be 0", lambda v: v != 0, "alpha")
-        self._require_positive("sigma", "n")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("mean", "alpha")
+        self.require_numbers("it must not be 0", lambda v: v != 0, "alpha")
+        self.require_positive("sigma", "n")
 
     @property
     def peak(self) -> Expression:
@@ -87,7 +87,7 @@ class CrystalBall(_Uninverted):
         alpha = abs(self.alpha)
         return np.log1p(np.maximum(-z - alpha, 0) * (alpha / self.n))
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         z = (x - self.mean) * (np.sign(self.alpha) / self.sigma)
         shape = -0.5 * np.maximum(z, -abs(self.alpha)) ** 2 - self.n * self._depth(z)
         tail_is_open = where(self.alpha > 0, float(is_open(self.lower)), float(is_open(self.upper)))
@@ -98,7 +98,7 @@ class CrystalBall(_Uninverted):
             )
         return wall((self.sigma <= 0) | (self.n <= 0) | diverges, shape - np.log(self.sigma))
 
-    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         alpha, sign = abs(self.alpha), np.sign(self.alpha)
         ends = [(_finite(limit) - self.mean) * (sign / self.sigma) for limit in (lower, upper)]
         a, b = np.minimum(*ends), np.maximum(*ends)
@@ -123,10 +123,10 @@ class Voigt(_Uninverted):
     sigma: Operand
     heavy_tailed = True
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("mean")
-        self._require_positive("half_width", "sigma")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("mean")
+        self.require_positive("half_width", "sigma")
 
     @property
     def peak(self) -> Expression:
@@ -139,12 +139,12 @@ class Voigt(_Uninverted):
     def _sigmas(self) -> Any:
         return np.sqrt(self.sigma[..., None] ** 2 + (self.half_width[..., None] / _U) ** 2)
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         heights = np.exp(_LOG_SHARES - LOG_ROOT_2PI) / self._sigmas
         parts = heights * np.exp(((x - self.mean) ** 2)[..., None] * (-0.5 / self._sigmas**2))
         return wall((self.sigma < 0) | (self.half_width < 0), np.log(total(parts, -1)))
 
-    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         a, b = ((_finite(limit) - self.mean)[..., None] / self._sigmas for limit in (lower, upper))
         return logsumexp(normal_log_mass(a, b) + _LOG_SHARES, -1)
 
@@ -165,11 +165,11 @@ class _Integrated(_Uninverted):
     def signed_density(self, x: Expression) -> Expression:
         return self._function(x) * np.exp(-self.log_normaliser())
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         value = self._function(x)
         return wall(value < 0, np.log(abs(value)))
 
-    def _log_mass(self, lower: Expression, upper: Expression) -> Expression:
+    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         if is_open(lower) or is_open(upper):
             raise SpecError(f"{type(self).__name__} needs a range: give it lower= and upper=")
         # The whole range is cut into panels; many short ranges, such as bins, need none.
@@ -190,11 +190,11 @@ class Bernstein(_Integrated):
     coefficients: Operand
     span: Any = field(default=None, kw_only=True)
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         if self.coefficients.ndim != 1:
             raise SpecError("Bernstein takes a list of coefficients")
-        self._require_finite("coefficients")
+        self.require_finite("coefficients")
 
     def _ends(self, lower: Operand, upper: Operand) -> tuple[Any, Any]:
         own = zip((self.lower, self.upper), (lower, upper), strict=True)

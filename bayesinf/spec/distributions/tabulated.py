@@ -22,7 +22,7 @@ class Piecewise(Truncated):
     has_gaps = True
     can_join = False
 
-    def _pieces(self) -> tuple[Array, Array, Array]:
+    def pieces(self) -> tuple[Array, Array, Array]:
         """The knots, and the height at the left and at the right of each piece."""
         raise NotImplementedError
 
@@ -52,7 +52,7 @@ class Piecewise(Truncated):
     @cached_property
     def _table(self) -> tuple[Array, Array, Array, Array]:
         """The normalised pieces, without empty ones at the ends, and their masses."""
-        knots, left, right = self._pieces()
+        knots, left, right = self.pieces()
         first, last = np.flatnonzero(left + right)[[0, -1]]
         knots, left, right = (
             knots[first : last + 2],
@@ -82,10 +82,10 @@ class Piecewise(Truncated):
         part = (x - apply("lookup", knots, i)) / apply("lookup", np.diff(knots), i)
         return i, apply("lookup", left, i) * (1 - part) + apply("lookup", right, i) * part
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         return np.log(self._at(x)[1])
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         knots, left, right, masses = self._table
         i, height = self._at(x)
         if upper:
@@ -95,7 +95,7 @@ class Piecewise(Truncated):
         partial = (apply("lookup", edge, i) + height) / 2 * abs(x - apply("lookup", end, i))
         return np.log(apply("lookup", whole, i) + partial)
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         knots, left, right, masses = self._table
         if upper:
             knots, left, right, masses = knots[::-1], right[::-1], left[::-1], masses[::-1]
@@ -133,7 +133,7 @@ class Tabulated(Piecewise):
         self._check_table("x", "density", 0)
         super().__post_init__()
 
-    def _pieces(self) -> tuple[Array, Array, Array]:
+    def pieces(self) -> tuple[Array, Array, Array]:
         return self.x, self.density[:-1], self.density[1:]
 
 
@@ -151,6 +151,6 @@ class Histogram(Piecewise):
         self._check_table("edges", "contents", 1)
         super().__post_init__()
 
-    def _pieces(self) -> tuple[Array, Array, Array]:
+    def pieces(self) -> tuple[Array, Array, Array]:
         heights = self.contents / np.diff(self.edges)
         return self.edges, heights, heights

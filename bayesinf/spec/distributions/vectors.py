@@ -22,9 +22,9 @@ class MultivariateNormal(Distribution):
     square = ("covariance",)
     event_ndim = 1
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("mean")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("mean")
         densities.check_covariance(self.covariance, self._what("covariance"))
         _ = self.value_shape
 
@@ -51,9 +51,9 @@ class Dirichlet(Distribution):
     concentrations: Operand
     event_ndim = 1
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_positive("concentrations")
+    def check(self) -> None:
+        super().check()
+        self.require_positive("concentrations")
         if self.concentrations.ndim == 0 or self.concentrations.shape[-1] < 2:
             raise SpecError("Dirichlet needs a list of at least two concentrations")
 

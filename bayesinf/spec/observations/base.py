@@ -96,14 +96,14 @@ class Observation(Component):
             return Constant(read(given, what).to(self.units.get(name), what))
         return as_expression(given, what).with_axes(())
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.labels is not None and len(self.labels) != self.data.size:
             raise SpecError(
                 f"{self._what('labels')} has {len(self.labels)} entries for {self.data.size} points"
             )
         rule = "it must be a finite number; leave the point out if it was not measured"
         self._require(self.data_field, self.data, np.isfinite(self.data), rule)
-        super()._check()
+        super().check()
 
     def _require_shape(self, **others: Any) -> None:
         """Each of the others must be one value, or one for each point."""
@@ -231,9 +231,9 @@ class Likelihood(Observation):
 
     log_likelihood: Operand
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_numbers("it must be finite", np.isfinite, "log_likelihood")
+    def check(self) -> None:
+        super().check()
+        self.require_numbers("it must be finite", np.isfinite, "log_likelihood")
 
     @property
     def data(self) -> Array:

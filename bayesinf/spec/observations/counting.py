@@ -92,9 +92,9 @@ class Counts(_Counting):
             self._set(x=frozen(axes[0].keys.mean(1)))
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._require_shape(expected=self.expected, x=self.x)
-        super()._check()
+        super().check()
         self._require_possible(self.observed, "expected", self.expected)
 
     @property
@@ -159,10 +159,10 @@ class Trials(_Counting):
         self._store_arrays("successes", "trials", "x")
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         k, n, p = self.successes, self.trials, self.probability
         self._require_shape(successes=k, trials=n, probability=p, x=self.x)
-        super()._check()
+        super().check()
         self._require("trials", n, np.isfinite(n) & (n >= 0), "it must be finite and >= 0")
         self._require("successes", k, k >= 0, _NOT_NEGATIVE)
         self._require("successes", k, k <= n, "it cannot exceed the number of trials")
@@ -235,11 +235,11 @@ class Categories(_Counting):
         self._store_arrays("counts")
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.counts.ndim == 0 or self.probabilities.ndim == 0:
             raise SpecError(self._what("it needs a count and a probability for each category"))
         self._require_shape(probabilities=self.probabilities)
-        super()._check()
+        super().check()
         self._require_possible(self.counts, "probabilities", self.probabilities)
         point = typical_point(parameters_of(self.probabilities))
         summed = evaluate_at(total(self.probabilities, -1), point)

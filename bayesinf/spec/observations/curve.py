@@ -142,18 +142,16 @@ class Curve(Measured):
         meet({"y": self.axes, "true_x": latent.axes}, self._what(""))
         self._set(latent=latent.with_axes(()), population=prior)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._require_shape(f=self.function, scatter=self.scatter)
         self._require_shape(x_errors=self.x_errors, xy_correlation=self.xy_correlation)
-        super()._check()
+        super().check()
         self._require("x", self.x, np.isfinite(self.x), "it must be a finite number")
         fixed = isinstance(self.scatter, Constant)
         self._check_errors("y_errors", self.scatter.value > 0 if fixed else True)
-        self._require_finite("x_errors", "scatter")
-        self._require_numbers("it must not be negative", lambda v: v >= 0, "x_errors", "scatter")
-        self._require_numbers(
-            "it must lie between -1 and 1", lambda v: abs(v) < 1, "xy_correlation"
-        )
+        self.require_finite("x_errors", "scatter")
+        self.require_numbers("it must not be negative", lambda v: v >= 0, "x_errors", "scatter")
+        self.require_numbers("it must lie between -1 and 1", lambda v: abs(v) < 1, "xy_correlation")
         if not is_zero(self.xy_correlation):
             if self.x_errors is None:
                 raise SpecError(self._what("xy_correlation needs x_errors"))

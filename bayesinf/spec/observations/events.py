@@ -72,7 +72,7 @@ class Events(Observation):
         reading.require_no_histogram(self._what(name), remedy)
         return super()._numbers(name, reading)
 
-    def _check(self) -> None:
+    def check(self) -> None:
         if self.values.ndim != 1:
             raise SpecError(
                 f"{self._what('values')} must be a list, not of shape {self.values.shape}"

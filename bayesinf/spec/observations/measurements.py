@@ -157,10 +157,10 @@ class Measurements(Measured):
         self._store_masks()
         super().__post_init__()
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._require_shape(expected=self.expected)
-        super()._check()
-        self._require_finite("expected")
+        super().check()
+        self.require_finite("expected")
         self._check_errors("errors")
 
     @property
