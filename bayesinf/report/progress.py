@@ -1,10 +1,19 @@
 """A progress bar that appears only on long work."""
 
 import sys
+from collections.abc import Hashable
 from time import monotonic
 from typing import Any, Self
 
+from bayesinf.errors import SpecError
+
 _PATIENCE = 2.0
+
+
+def check_progress(show: Any) -> bool | None:
+    if not (show is None or (isinstance(show, Hashable) and show in {True, False})):
+        raise SpecError(f"progress is {show!r}, but it must be True, False or None")
+    return None if show is None else bool(show)
 
 
 class Progress:
@@ -15,6 +24,7 @@ class Progress:
     """
 
     def __init__(self, show: bool | None = False) -> None:
+        show = check_progress(show)
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = watched if show is None else show
         self._from = monotonic() + (_PATIENCE if show is None else 0)

@@ -9,6 +9,7 @@ Each takes these options.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +23,9 @@ from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.results.fit import fit
 from bayesinf.spec.arrays import as_array
 from bayesinf.spec.model import Model, changes
-from bayesinf.studies.runner import Statistic, run
+from bayesinf.studies.fingerprint import fingerprint
+from bayesinf.studies.jobs import Misuse, Statistic
+from bayesinf.studies.runner import Options, Study, run
 from bayesinf.studies.toys import Truth
 
 MOST_TOYS = 10_000_000
@@ -47,16 +50,10 @@ def _about(model: Model, name: str, level: float) -> dict[str, Any]:
     return {"level": level, "label": parameter.label, "unit": parameter.unit}
 
 
-def _describe(truth: Any) -> Any:
-    """A fit counts by its model alone, so that a study can be resumed after fitting again."""
-    if hasattr(truth, "model"):
-        return truth.model.digest
-    return sorted((getattr(k, "name", k), np.asarray(v).tolist()) for k, v in (truth or {}).items())
-
-
 def _toys(
-    model: Model, truths: list[Truth], n: int, statistic: Statistic, about: Any, options: Any
-) -> Any:
+    model: Model, truths: list[Truth], n: int, statistic: Statistic, options: Options
+) -> pd.DataFrame:
+    """n toys of each of some truths, which differ only in the value that the study itself sets."""
     for truth in truths:
         truth.require_proper(truth.left)
     # What can never be simulated is an error of the study, and not of each toy.
@@ -67,7 +64,13 @@ def _toys(
         which, toy = divmod(index, n)
         return truths[which].toy(np.random.default_rng([seed, which, toy]))
 
-    return run(make, n * len(truths), statistic, [model.digest, about], quick=True, **options)
+    def label(index: int) -> str:
+        which, toy = divmod(index, n)
+        return f"{which} {toy} {varied[which]}"
+
+    varied = [fingerprint(truth.varied).rounded()[:16] for truth in truths]
+    about = {"model": model, "truth": truths[0].source}
+    return run(Study(statistic, n * len(truths), make, label, about), options)
 
 
 def ensemble(
@@ -86,10 +89,8 @@ def ensemble(
     `<key>_mc_error`. A toy that cannot be fitted has `failed` set, and the `reason`.
     """
     options = {"seed": seed, "executor": executor, "checkpoint": checkpoint, "progress": progress}
-    truths = [Truth(model, truth)]
-    return _toys(model, truths, _check_count(n), statistic, _describe(truth), options).rename_axis(
-        "toy"
-    )
+    toys = _toys(model, [Truth(model, truth)], _check_count(n), statistic, Options.of(options))
+    return toys.rename_axis("toy")
 
 
 def expected_limits(
@@ -100,17 +101,10 @@ def expected_limits(
     The default truth is the fit with `name` fixed at 0. `.attrs["mc_error"]` holds the errors.
     """
     name, level, n = _scalar(model, name), check_level(level), _check_count(n)
+    checked = Options.of(options)
     if truth is None:
-        truth = fit(model.fix({name: 0}), seed=options.get("seed") or 0)
-    about = _describe(truth), name, level
-    table = _toys(
-        model,
-        [Truth(model, truth)],
-        n,
-        lambda f: f[name].upper_limit(level),
-        about,
-        _known(options),
-    )
+        truth = fit(model.fix({name: 0}), seed=checked.seed or 0)
+    table = _toys(model, [Truth(model, truth)], n, lambda f: f[name].upper_limit(level), checked)
     if table.failed.mean() > 0.002:
         raise ConvergenceError(
             f"{table.failed.sum()} of {n} toys gave no limit, which would bias the band. "
@@ -142,7 +136,7 @@ def coverage(
     """
     name, level, n = _scalar(model, name), check_level(level), _check_count(n)
     values = as_array(values, "values").ravel()
-    if kind not in ("central", "shortest", "upper") or not len(values):
+    if not isinstance(kind, str) or kind not in ("central", "shortest", "upper") or not len(values):
         raise SpecError("coverage needs some values, and a kind: 'central', 'shortest' or 'upper'")
 
     def ends(found: Any) -> dict[str, float]:
@@ -155,7 +149,7 @@ def coverage(
         return {"lower": pair[0], "upper": pair[1]}
 
     truths = [Truth(model, truth, {name: value}) for value in values]
-    table = _toys(model, truths, n, ends, (_describe(truth), name, level, kind), _known(options))
+    table = _toys(model, truths, n, ends, Options.of(options))
     lower, upper = (
         table.reindex(columns=["lower", "upper"]).to_numpy(float).T.reshape(2, len(values), n)
     )
@@ -181,10 +175,8 @@ def bootstrap(model: Model, statistic: Statistic, n: int, **options: Any) -> pd.
         return model.with_observations(o.resampled(rng) for o in observations)
 
     make(0, 0)  # What cannot be resampled is an error of the study.
-    identity = [model.digest, "bootstrap"]
-    return run(
-        make, _check_count(n), statistic, identity, quick=True, **_known(options)
-    ).rename_axis("toy")
+    study = Study(statistic, _check_count(n), make, str, {"model": model, "truth": "bootstrap"})
+    return run(study, Options.of(options)).rename_axis("toy")
 
 
 def scan(models: Mapping[Any, Model], statistic: Statistic, **options: Any) -> pd.DataFrame:
@@ -196,16 +188,18 @@ def scan(models: Mapping[Any, Model], statistic: Statistic, **options: Any) -> p
         raise SpecError("scan takes a mapping of names to models")
     names = list(models)
 
-    def make(seed: int, index: int) -> Model:
-        return require_model(models[names[index]], "scan")
+    @lru_cache(1)  # A patchset builds a model each time that it is asked for one.
+    def model_at(index: int) -> Model:
+        if not isinstance(model := models[names[index]], Model):
+            raise Misuse(f"scan takes models, but {names[index]!r} is a {type(model).__name__}")
+        return model
 
-    table = run(make, len(names), statistic, map(str, names), quick=False, **_known(options))
+    def label(index: int) -> str:
+        return fingerprint([names[index], model_at(index)]).rounded()
+
+    about = {"truth": "scan"}
+    study = Study(statistic, len(names), lambda _, i: model_at(i), label, about, of_toys=False)
+    table = run(study, Options.of(options))
     coordinates = getattr(models, "coordinates", {})
     table = pd.concat([pd.DataFrame([coordinates.get(name, {}) for name in names]), table], axis=1)
     return table.set_axis(pd.Index(names, name="model"))
-
-
-def _known(options: dict[str, Any]) -> dict[str, Any]:
-    if unknown := options.keys() - {"seed", "executor", "checkpoint", "progress"}:
-        raise SpecError(f"a study has no option {unknown.pop()!r}")
-    return options

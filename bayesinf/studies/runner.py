@@ -1,244 +1,206 @@
-"""Fitting many models, anywhere, with the same result.
+"""Fitting many models, anywhere, with the same result."""
 
-A fit's seed follows from the study's seed and the model's digest, so it does not matter where or
-in what order it runs, and equal models need only one fit.
-"""
-
-import json
-import pickle
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import closing
-from dataclasses import dataclass
-from hashlib import sha256
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, fields
 from time import monotonic
-from types import CodeType
-from typing import Any
+from typing import Any, Self
 
-import cloudpickle
-import numpy as np
 import pandas as pd
 
-from bayesinf.errors import BayesinfError, SpecError
-from bayesinf.inference.target import core_limit, cores
-from bayesinf.report.progress import Progress
-from bayesinf.results.fit import Fit
+from bayesinf.errors import SpecError
+from bayesinf.inference.target import cores
+from bayesinf.report import files
+from bayesinf.report.progress import Progress, check_progress
 from bayesinf.results.sampling import check_seed
-from bayesinf.results.solution import solve
 from bayesinf.spec.model import Model
-from bayesinf.studies.checkpoint import Checkpoint, Row
-
-type Statistic = Callable[[Fit], Any]
-type _Batch = dict[bytes, Model]
+from bayesinf.studies.checkpoint import Checkpoint, Identity, Outcome
+from bayesinf.studies.fingerprint import fingerprint, variables_of
+from bayesinf.studies.jobs import Job, Misuse, Statistic, agree, failure
+from bayesinf.studies.workers import Batch, Finished, Workers
 
 # Seconds of work in one task, and the least that makes it worth starting other processes.
 _TASK, _WORTH_WORKERS = 0.4, 4.0
-_MOST_DEATHS = 4
+# Seconds between two looks at the workers, while there is nothing else to do.
+_POLL = 0.5
 
 
 @dataclass(frozen=True)
-class _Job:
+class Options:
+    """What every study takes. They are checked before any fit is made."""
+
+    seed: Any = None
+    executor: Any = None
+    checkpoint: Any = None
+    progress: bool | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        if unknown := given.keys() - {item.name for item in fields(cls)}:
+            raise SpecError(f"a study has no option {unknown.pop()!r}")
+        seed, executor = given.get("seed"), given.get("executor")
+        if isinstance(executor, type) or not (executor is None or hasattr(executor, "submit")):
+            raise SpecError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        if hasattr(executor, "get_executor"):  # A Dask client.
+            executor = executor.get_executor()  # type: ignore[union-attr]
+        if (checkpoint := given.get("checkpoint")) is not None:
+            files.writable(checkpoint)
+        seed = None if seed is None else check_seed(seed)
+        return cls(seed, executor, checkpoint, check_progress(given.get("progress")))
+
+
+@dataclass(frozen=True)
+class Study:
+    """A statistic over many models.
+
+    Attributes:
+        statistic: A function of a fit.
+        count: The number of models.
+        make: Gives a model, from the study's seed and an index.
+        label: Names the model at an index, for a checkpoint.
+        about: All else that the models depend on, by the words for it.
+        of_toys: Toys are fitted less precisely, and those with equal data only once.
+    """
+
     statistic: Statistic
-    seed: int
-    quick: bool
+    count: int
+    make: Callable[[int, int], Model]
+    label: Callable[[int], str]
+    about: Mapping[str, Any]
+    of_toys: bool = True
 
-    def row(self, key: bytes, model: Model) -> Row:
-        seed = int.from_bytes(sha256(b"%d" % self.seed + key).digest()[:6])
-        try:
-            return _as_row(self.statistic(Fit(solve(model, seed, 0, False, self.quick))))
-        except _NotANumber:
-            raise
-        except BayesinfError as error:
-            return _failure(error)
-
-
-class _NotANumber(SpecError):
-    pass
+    def identity(self) -> Identity:
+        # The variables are in the statistic's fingerprint too, but an error can then name one.
+        variables = {f"variable {k!r}": v for k, v in variables_of(self.statistic).items()}
+        parts = {**self.about, **variables, "statistic": self.statistic}
+        return {words: fingerprint(part) for words, part in parts.items()}
 
 
-def _failure(error: Exception) -> Row:
-    return {"failed": True, "reason": f"{type(error).__name__}: {error}"}
-
-
-def _as_row(outcome: Any) -> Row:
-    row: Row = {}
-    for key, value in (outcome if isinstance(outcome, Mapping) else {"value": outcome}).items():
-        if not isinstance(value, float | int | str | np.number | np.bool_) or key in (
-            "failed",
-            "reason",
-        ):
-            raise _NotANumber(
-                "a statistic returns a number, or a dict of them with no key 'failed' or "
-                f"'reason', but {key!r} is a {type(value).__name__}"
-            )
-        row[str(key)] = float(value) if isinstance(value, float) else np.asarray(value).item()
-        if hasattr(value, "mc_error"):
-            row[f"{key}_mc_error"] = value.mc_error
-    return row | {"failed": False, "reason": ""}
-
-
-def _work(task: bytes) -> dict[bytes, Row]:
-    job, batch = pickle.loads(task)
-    token = core_limit.set(1)
-    try:
-        return {key: job.row(key, model) for key, model in batch.items()}
-    finally:
-        core_limit.reset(token)
-
-
-def _local_pool() -> Executor:
-    from loky import get_reusable_executor
-
-    return get_reusable_executor(cores(), timeout=30)
-
-
-class _Pool:
-    """Tasks under way. Those of a worker that dies are sent again."""
-
-    def __init__(self, executor: Executor | None, job: _Job, store: Checkpoint) -> None:
-        self.executor, self.job, self.store = executor or _local_pool(), job, store
-        self.running: dict[Future[Any], bytes] = {}
-        # A cluster may have any number of workers, and each must find a task waiting.
-        self.capacity = 1000 if executor else 3 * cores()
-        self.deaths = 0
-
-    def submit(self, batch: _Batch) -> None:
-        try:
-            self._send(cloudpickle.dumps((self.job, batch)))
-        except (pickle.PicklingError, TypeError) as error:
-            raise SpecError(f"the statistic cannot be sent to another process: {error}") from None
-
-    def _send(self, task: bytes) -> None:
-        try:
-            future = self.executor.submit(_work, task)
-        except BrokenExecutor:
-            self.deaths += 1
-            if self.deaths > _MOST_DEATHS:
-                raise BayesinfError("the workers keep dying; they may be short of memory") from None
-            self.executor = _local_pool()
-            future = self.executor.submit(_work, task)
-        self.running[future] = task
-
-    def collect(self, timeout: float | None) -> int:
-        """Store what has finished, and tell how many fits that was."""
-        count = 0
-        for future in wait(self.running, timeout, FIRST_COMPLETED).done:
-            task = self.running.pop(future)
-            if isinstance(future.exception(), BrokenExecutor):
-                self._send(task)
-            else:
-                self.store.add(rows := future.result())
-                count += len(rows)
-        return count
-
-    def close(self) -> None:
-        for future in self.running:
-            future.cancel()
-
-
-def _code(item: Any) -> Any:
-    """What a function does, without where it was written."""
-    code = getattr(item, "__code__", item)
-    if isinstance(code, CodeType):
-        return code.co_code, code.co_names, [_code(constant) for constant in code.co_consts]
-    return repr(item) if isinstance(item, float | int | str | tuple) else type(item).__name__
-
-
-def run(
-    make: Callable[[int, int], Model],
-    count: int,
-    statistic: Statistic,
-    identity: Iterable[Any],
-    *,
-    quick: bool,
-    seed: int | None = None,
-    executor: Executor | None = None,
-    checkpoint: Any = None,
-    progress: bool | None = None,
-) -> pd.DataFrame:
-    """One row for each of the models `make(seed, index)`. `identity` says what study this is."""
-    if not callable(statistic):
+def run(study: Study, options: Options) -> pd.DataFrame:
+    """One row for each model."""
+    if not callable(study.statistic):
         raise SpecError("statistic must be a function of a fit, such as lambda fit: fit['s'].mean")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise SpecError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-    if hasattr(executor, "get_executor"):  # A Dask client.
-        executor = executor.get_executor()  # type: ignore[union-attr]
-    name = sha256(repr([*identity, _code(statistic)]).encode()).hexdigest()
-    with closing(Checkpoint(checkpoint)) as store, Progress(progress) as bar:
-        job = _Job(statistic, store.claim(name, check_seed(seed), seed is None), quick)
-        keys = _Study(job, store, executor, bar, count).fit_all(make)
-        table = pd.DataFrame([store.get(key) for key in keys])
+    seed, store = check_seed(options.seed), None
+    with ExitStack() as stack:
+        if options.checkpoint is not None:
+            store = stack.enter_context(closing(Checkpoint(options.checkpoint)))
+            seed = store.claim(study.identity(), seed, options.seed is None)
+        bar = stack.enter_context(Progress(options.progress))
+        rows = _Run(study, seed, store, options.executor, bar).rows()
+    table = pd.DataFrame(rows)
     table = table[[*table.columns.drop(["failed", "reason"]), "failed", "reason"]]
-    table.attrs["seed"] = job.seed
+    table.attrs["seed"] = seed
     return table
 
 
-class _Study:
-    """Fits models here until it knows what one costs, and then hands them out in batches."""
+class _Run:
+    """Hands the fits out in batches. With no executor, they are made here if that is quick."""
 
-    def __init__(self, job: _Job, store: Checkpoint, executor: Any, bar: Progress, count: int):
-        self.job, self.store, self.executor, self.bar, self.count = job, store, executor, bar, count
-        self.pool: _Pool | None = None
-        self.batch: _Batch = {}
-        self.seconds: list[float] = []
-        self.waiting = 0
-        self.verified = False
+    def __init__(
+        self, study: Study, seed: int, store: Checkpoint | None, executor: Any, bar: Progress
+    ) -> None:
+        self.study, self.store, self.bar = study, store, bar
+        self.job = Job(study.statistic, seed, quick=study.of_toys)
+        self.workers = None if executor is None else Workers(executor, self.job, self._keep)
+        #: The outcome of each key, or None while it is being fitted.
+        self.outcomes: dict[bytes, Outcome | None] = {}
+        self.batch: Batch = {}
+        self.seconds = float("inf")
+        self.fitted = self.waiting = 0
+        self.is_verified = False
 
-    def fit_all(self, make: Callable[[int, int], Model]) -> list[bytes]:
-        keys, seen = [], set()
+    def rows(self) -> list[Any]:
+        keys = []
         try:
-            for index in range(self.count):
-                try:
-                    model = make(self.job.seed, index)
-                except SpecError as error:
-                    keys.append(b"unmade %d" % index)
-                    self.store.add({keys[-1]: _failure(error)})
-                    continue
-                keys.append(model.digest)
-                if model.digest not in seen:
-                    seen.add(model.digest)
-                    self._add(model, left=(self.count - index) * len(seen) / (index + 1))
-                self.bar.update("fitting", index + 1 - self.waiting, self.count)
+            for index in range(self.study.count):
+                keys.append(self._start(index))
+                self.bar.update("fitting", index + 1 - self.waiting, self.study.count)
             self._flush(last=True)
         finally:
-            if self.pool is not None:
-                self.pool.close()
-        return keys
+            # A file that has just failed is closed, and its error is already on its way.
+            with suppress(SpecError):
+                self._close()
+        return [self.outcomes[key][0] for key in keys]  # type: ignore[index]
 
-    def _add(self, model: Model, left: float) -> None:
-        if (stored := self.store.get(model.digest)) is not None:
-            self._verify(model, stored)
-        elif self.pool is None:
-            start = monotonic()
-            self.store.add({model.digest: self.job.row(model.digest, model)})
-            self.seconds.append(monotonic() - start)
-            # The first fit compiles, for the workers too, so only the later ones tell the cost.
-            is_long = (
-                cores() > 1 and len(self.seconds) > 1 and min(self.seconds) * left > _WORTH_WORKERS
-            )
-            if is_long or (self.executor is not None and len(self.seconds) > 1):
-                self.pool = _Pool(self.executor, self.job, self.store)
-        else:
-            self.batch[model.digest] = model
-            self.waiting += 1
-            if len(self.batch) * min(self.seconds) >= _TASK:
+    def _close(self) -> None:
+        if self.workers is not None:
+            self.workers.close()
+        if self.store is not None:
+            self.store.add({})
+            self.store.also_known_as(self.study.identity())
+
+    def _start(self, index: int) -> bytes:
+        """See that the model at an index gets fitted, and return the key of its outcome."""
+        study, store = self.study, self.store
+        try:
+            label = study.label(index) if store else str(index)
+        except SpecError as error:
+            return self._unmade(index, error)
+        if store and (stored := store.get(label)):
+            if not (self.is_verified or stored[1].row["failed"]):
+                self._verify(index, *stored)
+            self.outcomes[stored[0]] = stored[1]
+            return stored[0]
+        try:
+            model = study.make(self.job.seed, index)
+        except SpecError as error:
+            return self._unmade(index, error)
+        key = model.digest if study.of_toys else label.encode()
+        if store:
+            store.label(label, key)
+        if key not in self.outcomes:
+            self.outcomes[key] = None
+            self._fit(key, model, left=(study.count - index) * len(self.outcomes) / (index + 1))
+        return key
+
+    def _unmade(self, index: int, error: SpecError) -> bytes:
+        if isinstance(error, Misuse):
+            raise error
+        self.outcomes[key := b"unmade %d" % index] = failure(error)
+        return key
+
+    def _verify(self, index: int, key: bytes, stored: Outcome) -> None:
+        """Fit one finished model again, since a statistic may read what no fingerprint shows."""
+        self.is_verified = True
+        try:
+            model = self.study.make(self.job.seed, index)
+        except SpecError:
+            return
+        # The toy is another one if it comes from other draws of a fit, or another processor.
+        is_same = model.digest == key or not self.study.of_toys
+        if self.store and is_same and not agree(stored, self.job.outcome(model)):
+            raise self.store.foreign("statistic, as one fit that was made again has shown")
+
+    def _fit(self, key: bytes, model: Model, left: float) -> None:
+        self.waiting += 1
+        if self.workers is not None:
+            self.batch[key] = model
+            if len(self.batch) * self.seconds >= _TASK:
                 self._flush(last=False)
+            return
+        start = monotonic()
+        outcome = self.job.outcome(model)
+        self._keep(Finished({key: outcome}, monotonic() - start))
+        # The first fit compiles, for the workers too, so only the later ones tell the cost.
+        if cores() > 1 and self.fitted > 1 and self.seconds * left > _WORTH_WORKERS:
+            self.workers = Workers(None, self.job, self._keep)
 
-    def _verify(self, model: Model, stored: Row) -> None:
-        """Fit one finished model again: a statistic also depends on the variables that it uses."""
-        if not self.verified and not stored["failed"]:
-            self.verified = True
-            if json.dumps(self.job.row(model.digest, model)) != json.dumps(stored):
-                raise self.store.foreign()
+    def _keep(self, finished: Finished) -> None:
+        self.outcomes |= finished.outcomes
+        self.seconds = min(self.seconds, finished.seconds)
+        self.fitted += len(finished.outcomes)
+        self.waiting -= len(finished.outcomes)
+        if self.store:
+            self.store.add(finished.outcomes)
 
     def _flush(self, last: bool) -> None:
-        if self.pool is None:
+        if (workers := self.workers) is None:
             return
         if self.batch:
-            self.pool.submit(self.batch)
+            workers.submit(self.batch)
             self.batch = {}
-        self.waiting -= self.pool.collect(0)
-        while len(self.pool.running) > (0 if last else self.pool.capacity):
-            self.waiting -= self.pool.collect(0.5)
+        workers.collect(0)
+        while len(workers.running) > (0 if last else workers.capacity):
+            workers.collect(_POLL)
             if last:
-                self.bar.update("fitting", self.count - self.waiting, self.count)
+                self.bar.update("fitting", self.study.count - self.waiting, self.study.count)

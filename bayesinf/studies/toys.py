@@ -11,6 +11,7 @@ from bayesinf.errors import SpecError
 from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_seed
 from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate_at, names
 from bayesinf.spec.model import Model
@@ -20,21 +21,37 @@ from bayesinf.spec.parameter import Parameter
 
 
 class Truth:
-    """The values that toys are made from: given ones, posterior draws, or draws of the priors."""
+    """The values that toys are made from: given ones, posterior draws, or draws of the priors.
 
-    def __init__(self, model: Model, truth: Any, given: Mapping[str, Any] | None = None) -> None:
+    A value that is given overrides a fit's, and the parameters whose priors depend on it are
+    drawn afresh.
+
+    Args:
+        model: The model.
+        truth: The user's dict of values, or fit.
+        varied: The values that the study itself sets.
+
+    Attributes:
+        source: The truth, as a checkpoint knows it.
+        draws: The posterior draws of the parameters that follow the fit.
+        left: The parameters that are drawn from their priors, each after those that it depends on.
+    """
+
+    def __init__(self, model: Model, truth: Any, varied: Mapping[str, Any] | None = None) -> None:
         self.model = require_model(model, "a study")
+        if not isinstance(truth, Fit | Mapping | None):
+            raise SpecError(f"truth is a dict of values or a fit, not a {type(truth).__name__}")
+        self.varied = check_point(model, varied or {})
+        values = check_point(model, truth) if isinstance(truth, Mapping) else {}
+        self.source = truth if isinstance(truth, Fit) else sorted(values.items())
+        self.given = values | self.varied
+        self.following = _following(model, self.given)
         self.draws: dict[str, Array] = {}
         if isinstance(truth, Fit):
-            shared = [
-                k for k in model.parameters if k in truth.model.parameters or k in truth.model.fixed
-            ]
+            fitted = truth.model.parameters.keys() | truth.model.fixed.keys()
+            shared = [k for k in model.parameters if k in fitted and k not in self.following]
             self.draws = {name: truth[name].draws for name in shared}
             check_point(model, {name: draws[0] for name, draws in self.draws.items()})
-            truth = {}
-        elif not isinstance(truth, Mapping | None):
-            raise SpecError(f"truth is a dict of values or a fit, not a {type(truth).__name__}")
-        self.given = check_point(model, {**(truth or {}), **(given or {})})
         known = self.given.keys() | self.draws.keys()
         needed = set(names(*(e for o in model.observations.values() for e in o.expressions)))
         self.left: list[Parameter] = []
@@ -46,9 +63,12 @@ class Truth:
     def require_proper(self, parameters: list[Parameter]) -> None:
         for parameter in parameters:
             if not parameter.prior.is_proper:
+                remedy = "give one, or give a fit as the truth"
+                if parameter.name in self.following:
+                    remedy = "give one in a dict, since it depends on a value that is given"
                 raise SpecError(
                     f"the truth needs a value for {parameter.name!r}, since its prior, "
-                    f"{parameter.prior}, is improper; give one, or give a fit as the truth"
+                    f"{parameter.prior}, is improper; {remedy}"
                 )
 
     def _known(self, index: int) -> dict[str, Any]:
@@ -60,9 +80,7 @@ class Truth:
             point = joint.draw({k: float(point[k]) for k in joint.names if k in point}, rng) | point
         for parameter in self.left:
             if parameter.name not in point:
-                point[parameter.name] = parameter.prior.evaluated(point).quantile(
-                    rng.random(parameter.shape)
-                )
+                point[parameter.name] = _quantile(parameter, point, rng.random(parameter.shape))
         return point
 
     def toy(self, rng: np.random.Generator) -> Model:
@@ -80,21 +98,64 @@ class Truth:
             k: d.mean(0) for k, d in self.draws.items() if self.model.parameters[k].prior.event_ndim
         }
         point |= self.given
-        for curve in self.model.observations.values():
-            if isinstance(curve, Curve) and isinstance(curve.latent, Parameter):
-                point.setdefault(curve.latent.name, curve.x[curve.uncertain])
+        joint = self.model.correlated
+        if known := {name: float(point[name]) for name in joint.names if name in point}:
+            # Each source that is left has a conditional normal prior, or else just one value.
+            for name, left in joint.given(known)[0].items():
+                point[name] = np.array(float(left.mean if isinstance(left, Normal) else left))
+        true_x = {
+            curve.latent.name: curve.x[curve.uncertain]
+            for curve in self.model.observations.values()
+            if isinstance(curve, Curve) and isinstance(curve.latent, Parameter)
+        }
+        point = {k: x for k, x in true_x.items() if k not in self.following} | point
         used = names(*(e for o in self.model.observations.values() for e in o.expressions))
-        rest = Truth(
-            self.model, {k: v for k, v in point.items() if k in used or k in self.given}
-        ).left
-        for parameter in (p for p in rest if p.name not in point):
+        known = {k: v for k, v in point.items() if k in used or k in self.given}
+        for parameter in (p for p in Truth(self.model, known).left if p.name not in point):
             self.require_proper([parameter])
-            prior = parameter.prior.evaluated(point)
-            lower, upper = (np.asarray(end) for end in prior.support)
-            peak = np.asarray(prior.peak if isinstance(prior.peak, Constant) else np.nan)
-            median = prior.quantile(np.full(parameter.shape, 0.5))
-            point[parameter.name] = np.where((peak > lower) & (peak < upper), peak, median)
+            if parameter.name in true_x:
+                # The points keep their order, and are spread over their population.
+                ranks = true_x[parameter.name].argsort().argsort()
+                point[parameter.name] = _quantile(parameter, point, (ranks + 0.5) / len(ranks))
+            else:
+                point[parameter.name] = _peak(parameter, point)
         return point
+
+
+def _following(model: Model, given: Mapping[str, Any]) -> set[str]:
+    """The parameters whose priors depend on given values, directly or through each other."""
+    reached, new = set[str](), set(given)
+    while new:
+        reached |= new
+        partners = {name for pair in model.correlations if new & set(pair) for name in pair}
+        members = {k for k, p in model.parameters.items() if new & names(*p.needs).keys()}
+        new = (partners | members) - reached
+    return reached - given.keys()
+
+
+def _without_spread(parameter: Parameter, point: Mapping[str, Any]) -> Array | None:
+    """The mean of a member of a hierarchy whose spread is 0, which has no density to draw from."""
+    prior = parameter.prior
+    if not isinstance(prior, Normal) or prior.is_numeric or np.any(evaluate_at(prior.sigma, point)):
+        return None
+    return np.broadcast_to(evaluate_at(prior.mean, point), parameter.shape)
+
+
+def _quantile(parameter: Parameter, point: Mapping[str, Any], levels: Array) -> Array:
+    if (mean := _without_spread(parameter, point)) is not None:
+        return mean
+    return parameter.prior.evaluated(point).quantile(levels)
+
+
+def _peak(parameter: Parameter, point: Mapping[str, Any]) -> Array:
+    """The peak of a prior, or its median if the peak is at a bound."""
+    if (mean := _without_spread(parameter, point)) is not None:
+        return mean
+    prior = parameter.prior.evaluated(point)
+    lower, upper = (np.asarray(end) for end in prior.support)
+    peak = np.asarray(prior.peak if isinstance(prior.peak, Constant) else np.nan)
+    median = prior.quantile(np.full(parameter.shape, 0.5))
+    return np.where((peak > lower) & (peak < upper), peak, median)
 
 
 def simulate(model: Model, truth: Any, seed: int | None = None) -> Model:

@@ -5,6 +5,7 @@ from scipy import stats
 from specs import counting, measured, sideband
 
 import bayesinf as bi
+from bayesinf.studies.toys import Truth
 
 mean = bi.Parameter("mean", bi.Flat())
 
@@ -82,6 +83,59 @@ def test_asimov_data_and_a_fit_as_the_truth():
     assert bi.asimov(sideband(), {"s": 2}).observations["events"].observed == pytest.approx(5.8)
     null = bi.fit(counting(3, 2.5).fix(s=0), seed=1)
     assert bi.asimov(counting(3, 2.5), null).observations["events"].observed == 2.5
+
+
+def hierarchy():
+    """Three levels: the top sets a centre, about which four members lie."""
+    centre = bi.Parameter("centre", bi.Normal(bi.Parameter("top", bi.Normal(0, 9)), 0.5))
+    members = bi.Parameter("members", bi.Normal(centre, 1), 4)
+    other = bi.Measurements("z", 7, errors=0.01, expected=bi.Parameter("other", bi.Flat()))
+    return measured(members, [0, 1, -1, 0.5], 1) + other
+
+
+def test_a_given_value_reaches_all_that_depends_on_it_and_nothing_else():
+    model, rng = hierarchy(), np.random.default_rng(1)
+    truth = Truth(model, bi.fit(model, seed=1), {"top": 20})
+    toys = [truth.toy(rng).observations for _ in range(300)]
+    means, others = np.transpose([(toy["y"].values.mean(), toy["z"].values) for toy in toys])
+    assert stats.kstest(means, stats.norm(20, np.sqrt(0.25 + 2 / 4)).cdf).pvalue > 0.001
+    assert stats.kstest(others, stats.norm(7, 0.01 * np.sqrt(2)).cdf).pvalue > 0.001
+
+
+def correlated_pair():
+    shifts = bi.Offset("p", [1, 0]) + bi.Offset("q", [0, 1])
+    return measured(shifts, [0, 0], 0.01).with_correlations({("p", "q"): 0.8})
+
+
+def test_a_given_source_moves_those_that_are_correlated_with_it():
+    model, rng = correlated_pair(), np.random.default_rng(1)
+    truth = Truth(model, bi.fit(model, seed=1), {"p": 3})
+    partners = [truth.point(rng)["q"] for _ in range(300)]
+    assert stats.kstest(partners, stats.norm(2.4, 0.6).cdf).pvalue > 0.001
+    assert bi.asimov(model, {"p": 3}).observations["y"].values == pytest.approx([3, 2.4])
+    assert bi.asimov(model, {"p": 3, "q": 1}).observations["y"].values == pytest.approx([3, 1])
+
+
+def test_a_given_spread_of_zero_puts_the_members_at_their_mean():
+    members = bi.Parameter("members", bi.Normal(mean, bi.Parameter("spread", bi.Flat(0))), 3)
+    model, truth = measured(members, [0, 1, 2], 1e-6), {"mean": 4, "spread": 0}
+    for toy in bi.simulate(model, truth, seed=1), bi.asimov(model, truth):
+        assert toy.observations["y"].values == pytest.approx([4, 4, 4], abs=1e-5)
+
+
+def test_expected_data_follow_a_given_population_of_true_x():
+    errors = {"y_errors": 1, "x_errors": 1, "true_x": bi.Normal(mean, 2)}
+    model = bi.Model(bi.Curve("c", [3, 1, 2], [0, 0, 0], lambda x: 2 * x, **errors))
+    curve = bi.asimov(model, {"mean": 50}).observations["c"]
+    assert curve.x == pytest.approx(stats.norm(50, 2).ppf([5 / 6, 1 / 6, 1 / 2]))
+    assert curve.y == pytest.approx(2 * curve.x)
+
+
+def test_scan_tells_apart_models_that_differ_only_in_their_parameter_of_interest():
+    observation = correlated_pair().with_data(y=[1, -1]).observations["y"]
+    models = {poi: bi.Model(observation, poi=poi) for poi in "pq"}
+    table = bi.scan(models, lambda fit: fit[fit.model.poi].mean, seed=1)
+    assert list(table.value) == pytest.approx([1, -1], abs=0.001)
 
 
 def test_bootstrap_gives_the_error_of_a_mean():

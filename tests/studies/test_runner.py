@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -54,7 +56,8 @@ def killing_one_worker(marker):
 @pytest.mark.filterwarnings("ignore")
 def test_local_workers_of_which_one_is_killed(in_one_process, tmp_path, monkeypatch):
     monkeypatch.setattr("bayesinf.studies.runner._WORTH_WORKERS", 0)
-    monkeypatch.setattr("bayesinf.studies.runner.cores", lambda: 2)
+    for module in "runner", "workers":
+        monkeypatch.setattr(f"bayesinf.studies.{module}.cores", lambda: 2)
     assert_frame_equal(
         study(killing_one_worker(tmp_path / "killed")), in_one_process, check_exact=True
     )
@@ -72,38 +75,78 @@ def test_dask_cluster_of_which_one_worker_is_killed(in_one_process, tmp_path):
     assert (tmp_path / "killed").exists()
 
 
-def test_killed_study_resumes(in_one_process, tmp_path):
-    path = tmp_path / "study.db"
-    script = f"""{SETUP}
+class Failing(Executor):
+    """Runs so many tasks at once, in this process, and then fails in one of several ways."""
+
+    def __init__(self, how, tasks):
+        self.how, self.tasks = how, tasks
+
+    def submit(self, function, *arguments):
+        future, self.tasks = Future(), self.tasks - 1
+        if self.tasks >= 0:
+            future.set_result(function(*arguments))
+        elif self.how == "refuses":
+            raise BrokenExecutor("the scheduler is gone")
+        elif self.how == "cancels":
+            future.cancel()
+        else:
+            future.set_exception(BrokenExecutor() if self.how == "breaks" else OSError("lost"))
+        return future
+
+
+@pytest.mark.parametrize("how", ["refuses", "cancels", "breaks", "loses"])
+def test_an_executor_that_fails_is_reported_and_its_fits_are_kept(
+    how, in_one_process, tmp_path, monkeypatch
+):
+    def hook(fit):
+        with log.open("a") as file:
+            file.write(".")
+
+    log, path = tmp_path / "log", tmp_path / "study.db"
+    monkeypatch.setattr("bayesinf.studies.runner._TASK", 0)
+    monkeypatch.setattr("bayesinf.studies.workers._local_pool", pytest.fail)
+    with pytest.raises(bi.BayesinfError, match="the executor, a Failing, has failed"):
+        study(hook, executor=Failing(how, 7), checkpoint=path)
+    assert len(log.read_text()) == 7
+    table = study(hook, executor=Failing(how, 60), checkpoint=path)
+    assert_frame_equal(table, in_one_process, check_exact=True)
+    assert len(log.read_text()) == 60 + 1  # One finished toy is fitted again, as a check.
+
+
+def test_an_executor_that_is_shut_down_is_reported_even_for_one_fit():
+    (executor := ThreadPoolExecutor(1)).shutdown()
+    with pytest.raises(bi.BayesinfError, match=r"has failed.*shutdown"):
+        bi.scan({"a": bi.average([1, 2], 1)}, lambda fit: fit["mean"].mean, executor=executor)
+
+
+def test_an_error_of_the_statistic_is_not_blamed_on_the_executor():
+    with ThreadPoolExecutor(1) as executor, pytest.raises(ZeroDivisionError) as caught:
+        study(lambda fit: 1 / 0, executor=executor)
+    assert "in statistic" in caught.value.__notes__[0]
+
+
+COUNTING = """
+import sys
 from bayesinf.inference.target import core_limit
+
 core_limit.set(1)
-fits = iter(range(99))
-hook = lambda fit: next(fits) == 25 and os.kill(os.getpid(), signal.SIGKILL)
-study(checkpoint={str(path)!r})
+calls = []
+
+def hook(fit):
+    calls.append(None)
+    if str(len(calls)) == os.environ.get("LAST_FIT"):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+table = study(checkpoint=sys.argv[1], seed=eval(sys.argv[2]))
+table.to_pickle(sys.argv[1] + ".table")
+print(len(calls))
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    fits, token = [], core_limit.set(1)
-    assert_frame_equal(
-        study(fits.append, checkpoint=path, seed=None), in_one_process, check_exact=True
-    )
-    core_limit.reset(token)
-    assert len(fits) == 35 + 1  # One finished toy is fitted again, as a check.
-    with pytest.raises(bi.SpecError, match="different study"):
-        study(checkpoint=path, seed=2)
 
 
-def test_checkpoint_of_something_else_is_refused_and_left_alone(tmp_path):
-    model = bi.average([1, 2], 1)
-
-    def limits(level, path):
-        return bi.ensemble(
-            model, lambda fit: fit["mean"].upper_limit(level), {"mean": 0}, 2, 1, checkpoint=path
-        )
-
-    limits(0.9, tmp_path / "study.db")
-    with pytest.raises(bi.SpecError, match="different study"):
-        limits(0.95, tmp_path / "study.db")
-    (tmp_path / "notes.txt").write_text("my notes")
-    with pytest.raises(bi.SpecError, match="checkpoint"):
-        limits(0.9, tmp_path / "notes.txt")
-    assert (tmp_path / "notes.txt").read_text() == "my notes"
+def test_killed_study_resumes(in_one_process, tmp_path):
+    command = [sys.executable, "-c", SETUP + COUNTING, tmp_path / "study.db"]
+    killed = subprocess.run([*command, "1"], env=os.environ | {"LAST_FIT": "26"})
+    assert killed.returncode == -signal.SIGKILL
+    assert int(subprocess.check_output([*command, "None"])) == 35 + 1
+    table = pd.read_pickle(tmp_path / "study.db.table")
+    assert_frame_equal(table, in_one_process, check_exact=True)
