@@ -13,10 +13,10 @@ import bayesinf as bi
 
 PACKAGE = Path(bi.__file__).parent
 #: The modules beside the floors that any of them may import.
-GROUND = {"errors", "release", "collector"}
+GROUND = {"errors", "release", "collector", "arguments"}
 FLOORS = "report spec compiler backend inference fitting results studies".split()
 ALLOWED = {floor: GROUND | set(FLOORS[: i + 1]) for i, floor in enumerate(FLOORS)}
-ALLOWED |= {name: set() for name in GROUND} | {"readers": GROUND | {"spec", "readers"}}
+ALLOWED |= dict.fromkeys(GROUND, GROUND) | {"readers": GROUND | {"spec", "readers"}}
 #: The modules on top, which only the user imports.
 TOP = {"", "__main__", "cli", "frequentist"}
 #: What users hold. Nothing in the folders of results/ may know of it.

@@ -1,19 +1,16 @@
 """A progress bar that appears only on long work."""
 
 import sys
-from collections.abc import Hashable
 from time import monotonic
 from typing import Any, Self
 
-from bayesinf.errors import SpecError
+from bayesinf.arguments import check_flag
 
 _PATIENCE = 2.0
 
 
 def check_progress(show: Any) -> bool | None:
-    if not (show is None or (isinstance(show, Hashable) and show in {True, False})):
-        raise SpecError(f"progress is {show!r}, but it must be True, False or None")
-    return None if show is None else bool(show)
+    return None if show is None else check_flag(show, "progress")
 
 
 class Progress:

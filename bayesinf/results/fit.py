@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bayesinf.compiler.plan import Plan, require_model
-from bayesinf.errors import as_fit
+from bayesinf.errors import SpecError, as_fit
 from bayesinf.inference.posterior import Posterior
 from bayesinf.report import files
 from bayesinf.results import sampling
@@ -69,6 +69,10 @@ class Fit:
 
     solution: Solution
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.solution, Solution):
+            raise SpecError("a Fit is made by bi.fit(model), in lower case, or by bi.load(path)")
+
     @property
     def model(self) -> Model:
         """The spec."""
@@ -108,7 +112,7 @@ class Fit:
         return Marginal(quantity_of(self.solution, quantity))
 
     def __contains__(self, name: object) -> bool:
-        return name in self.model.parameters
+        return isinstance(name, str) and name in self.model.parameters
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.model.parameters)

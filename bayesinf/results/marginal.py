@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from bayesinf.errors import SpecError
 from bayesinf.results.estimate import ONE_SIGMA
 from bayesinf.results.summaries import display, means, probabilities
 from bayesinf.results.summaries.quantity import Quantity
@@ -18,6 +19,8 @@ class Marginal:
     """
 
     def __init__(self, quantity: Quantity) -> None:
+        if not isinstance(quantity, Quantity):
+            raise SpecError("a Marginal is made by fit[name], or by fit[expression]")
         self.quantity = quantity
 
     @property

@@ -17,12 +17,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from bayesinf.arguments import check_choice
 from bayesinf.compiler.plan import require_model
 from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.results.fit import fit
 from bayesinf.spec.arrays import as_array
-from bayesinf.spec.model import Model, changes
+from bayesinf.spec.model import Model, require_known
+from bayesinf.spec.parameter import Parameter
 from bayesinf.studies.fingerprint import fingerprint
 from bayesinf.studies.jobs import Misuse, Statistic
 from bayesinf.studies.runner import Options, Study, run
@@ -38,7 +40,10 @@ def _check_count(n: Any) -> int:
 
 
 def _scalar(model: Model, name: Any) -> str:
-    (name,) = changes({name: None}, {}, require_model(model, "a study").parameters, "parameter")
+    name = name.name if isinstance(name, Parameter) else name
+    if not isinstance(name, str):
+        raise SpecError(f"name must be the name of a parameter, not {name!r}")
+    require_known([name], require_model(model, "a study").parameters, "parameter")
     if model.parameters[name].shape:
         raise SpecError(f"{name!r} is a vector, and a single number is needed here")
     return name
@@ -136,8 +141,9 @@ def coverage(
     """
     name, level, n = _scalar(model, name), check_level(level), _check_count(n)
     values = as_array(values, "values").ravel()
-    if not isinstance(kind, str) or kind not in ("central", "shortest", "upper") or not len(values):
-        raise SpecError("coverage needs some values, and a kind: 'central', 'shortest' or 'upper'")
+    check_choice(kind, "kind", ("central", "shortest", "upper"))
+    if not len(values):
+        raise SpecError(f"coverage needs at least one true value of {name!r}")
 
     def ends(found: Any) -> dict[str, float]:
         marginal = found[name]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesinf.arguments import check_choice
 from bayesinf.errors import SpecError
 from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.spec.arrays import Array, as_array, require
@@ -22,6 +23,12 @@ def _amount(value: Any, what: str) -> Array:
     return array
 
 
+def _background(value: Any) -> float:
+    if (known := _amount(value, "background")).shape:
+        raise SpecError(f"background must be a single number, but it has shape {known.shape}")
+    return float(known)
+
+
 def poisson_interval(
     n: Any, background: float = 0, level: float = ONE_SIGMA, method: str = "central"
 ) -> tuple[Any, Any]:
@@ -37,9 +44,8 @@ def poisson_interval(
     """
     counts, level = _amount(n, "n"), check_level(level)
     require(counts % 1 == 0, counts, "n", "it must be a whole number")
-    if (known := _amount(background, "background")).shape or method not in _METHODS:
-        raise SpecError(f"it takes one background, and a method out of {', '.join(_METHODS)}")
-    b, tail = float(known), (1 - level) / 2
+    b, tail = _background(background), (1 - level) / 2
+    check_choice(method, "method", _METHODS)
     if method == "central":
         lower, upper = central_interval(counts, tail) - b
     elif method == "root-n":
@@ -97,7 +103,9 @@ def poisson_coverage(
 ) -> Any:
     """The exact probability that `poisson_interval` holds each of these true signals."""
     signals = _amount(means, "means")
-    totals = signals + _amount(background, "background")
+    totals = signals + _background(background)
+    if not signals.size:
+        raise SpecError("means is empty; give at least one true signal")
     spread = 8 * np.sqrt(totals + 4)
     n = np.arange(int(max((totals - spread).min(), 0)), int((totals + spread).max()) + 1)
     lower, upper = poisson_interval(n, background, level, method)

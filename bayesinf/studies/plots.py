@@ -10,7 +10,7 @@ from bayesinf.errors import SpecError
 from bayesinf.report.figures import studies
 from bayesinf.report.figures.canvas import percent, with_unit
 from bayesinf.results.estimate import check_level
-from bayesinf.spec.arrays import as_array
+from bayesinf.spec.arrays import Array, as_array, require
 
 _SIGMAS = [-2, -1, 0, 1, 2]
 
@@ -18,6 +18,13 @@ _SIGMAS = [-2, -1, 0, 1, 2]
 def _quantity(result: Any, name: Any) -> str:
     """The label that a study has left on its result."""
     return with_unit(result.attrs.get("label") or str(name), result.attrs.get("unit", ""))
+
+
+def _numbers(values: Any, *columns: Any) -> tuple[Array, ...]:
+    """True values and the columns of coverage, in rising order of the values."""
+    x = as_array(values.to_numpy(), "the true values, which are the index,")
+    order = np.argsort(x)
+    return x[order], *(as_array(c.to_numpy(), "the coverage")[order] for c in columns)
 
 
 def plot_limits(
@@ -55,6 +62,8 @@ def plot_limits(
         bands
     ):
         raise SpecError(f"there are {len(bands)} expected limits, but {observed.size} observed")
+    if observed is not None:
+        require(~np.isinf(observed), observed, "observed", "it must be finite, or NaN for none")
     places = [key.item() if isinstance(key, np.generic) else key for key in bands]
     order = np.arange(len(places))
     if all(isinstance(place, int | float) for place in places):
@@ -64,10 +73,10 @@ def plot_limits(
         ylabel = f"{percent(first.attrs['level'])} upper limit on {_quantity(first, first.name)}"
     return studies.limits(
         [places[i] for i in order],
-        np.array(list(bands.values()))[order].T,
+        as_array([band.to_numpy() for band in bands.values()], "the expected limits")[order].T,
         None if observed is None else observed[order],
-        xlabel,
-        "Upper limit" if ylabel is None else ylabel,
+        "" if xlabel is None else str(xlabel),
+        "Upper limit" if ylabel is None else str(ylabel),
         ax,
     )
 
@@ -83,14 +92,14 @@ def plot_coverage(tables: Any, level: float | None = None, ax: Any = None) -> An
     """
     alone = tables.name or "Exact" if isinstance(tables, pd.Series) else "Credible interval"
     tables = tables if isinstance(tables, Mapping) else {alone: tables}
-    curves, label = {}, "True value"
+    curves, label = dict[str, Any](), "True value"
     for name, table in tables.items():
         if isinstance(table, pd.DataFrame) and {"coverage", "error"} <= set(table):
-            curves[str(name)] = table.index, table["coverage"], table["error"]
+            curves[str(name)] = _numbers(table.index, table["coverage"], table["error"])
             label = f"True {_quantity(table, table.index.name or 'value')}"
             level = table.attrs.get("level") if level is None else level
         elif isinstance(table, pd.Series):
-            curves[str(name)] = table.sort_index().index, table.sort_index(), None
+            curves[str(name)] = *_numbers(table.index, table), None
     if not curves or len(curves) < len(tables):
         raise SpecError(
             "plot_coverage takes a result of bi.coverage, or pd.Series(coverages, true_values); "

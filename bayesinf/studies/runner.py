@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from bayesinf.arguments import check_function
 from bayesinf.errors import SpecError
 from bayesinf.inference.target import cores
 from bayesinf.report import files
@@ -78,8 +79,7 @@ class Study:
 
 def run(study: Study, options: Options) -> pd.DataFrame:
     """One row for each model."""
-    if not callable(study.statistic):
-        raise SpecError("statistic must be a function of a fit, such as lambda fit: fit['s'].mean")
+    check_function(study.statistic, "statistic", "fit")
     seed, store = check_seed(options.seed), None
     with ExitStack() as stack:
         if options.checkpoint is not None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from bayesinf.results.summaries import means
 from bayesinf.results.summaries.quantity import quantities_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.vectors import MultivariateNormal
-from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.model import require_known
 from bayesinf.spec.parameter import prior_moments
@@ -88,7 +88,10 @@ def _rows(solution: Solution, sources: list[str], groups: Any) -> dict[str, list
         raise SpecError("groups must map a label to a list of sources")
     grouped: dict[str, list[str]] = {}
     for label, given in (groups or {}).items():
-        members = [given] if isinstance(given, str) else [getattr(m, "name", m) for m in given]
+        is_one = isinstance(given, str | Expression) or not isinstance(given, Iterable)
+        members = [getattr(m, "name", m) for m in ([given] if is_one else given)]
+        if not all(isinstance(member, str) for member in members):
+            raise SpecError(f"the group {label!r} must be a list of sources, not {given!r}")
         require_known(members, sources, "source")
         taken = {k: v for k, v in rows.items() if set(v) & set(members)}
         grouped[label] = [name for names in taken.values() for name in names]

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.arguments import check_function
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results.estimate import Estimate
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries.maxima import best_log_likelihood
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.distributions.flat import Flat, LogUniform, Uniform
 from bayesinf.spec.error_models import Covariance, Sigmas
 from bayesinf.spec.expressions.expression import Constant, placeholder
@@ -90,8 +91,8 @@ def _saturated(observation: Observation) -> float | None:
 
 
 def goodness_of_fit(solution: Solution, statistic: Statistic | None) -> Goodness:
-    if statistic is not None and not callable(statistic):
-        raise SpecError("statistic must be a function of (data, prediction) that returns a number")
+    if statistic is not None:
+        check_function(statistic, "statistic", "data", "prediction")
     rng = np.random.default_rng([solution.seed, 3])
     sizes = [o.data.size for o in solution.model.observations.values() if not isinstance(o, Events)]
     largest = max(sizes, default=1)
@@ -178,9 +179,10 @@ def _excess(
     if statistic is not None:
         expected = evaluate(broadcast_to(observation.prediction, toys.shape[1:]), used)
         pairs = zip(toys, np.broadcast_to(expected, toys.shape), strict=True)
-        return np.array(
-            [statistic(toy, mean) - statistic(observation.data, mean) for toy, mean in pairs], float
-        )
+        found = [[statistic(toy, mean), statistic(observation.data, mean)] for toy, mean in pairs]
+        if (misfits := as_array(found, "what the statistic returns")).shape != (len(toys), 2):
+            raise SpecError("the statistic must return one number; sum it over the points")
+        return misfits[:, 0] - misfits[:, 1]
     data = placeholder(" data", toys.shape[1:])
     misfit = total(observation.log_saturated(data)) - total(observation.log_density(data))
     real, replica = (evaluate(misfit, used | {" data": d}) for d in (observation.data[None], toys))

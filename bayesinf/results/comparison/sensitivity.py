@@ -14,6 +14,7 @@ from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.evidence import evidence
 from bayesinf.results.summaries.quantity import quantity_of
 from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.expressions.expression import Expression
 
 
 def each(
@@ -22,7 +23,11 @@ def each(
     """The fit under each of a list or a dict of priors, with its label."""
     if isinstance(priors, Distribution):
         priors = [priors]
-    if not isinstance(priors, Iterable) or not (rows := _labelled(priors)):
+    if (
+        isinstance(priors, Expression)
+        or not isinstance(priors, Iterable)
+        or not (rows := _labelled(priors))
+    ):
         raise SpecError("priors must be a list of distributions, or a dict of them by label")
     if quantity_of(solution, watched).shape:
         raise SpecError(f"priors are compared on a single number; give of= an element of {watched}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.arguments import check_choice, check_flag
 from bayesinf.errors import SpecError
 from bayesinf.report import rounding
 from bayesinf.report.figures import corner, densities, rows
@@ -51,9 +52,7 @@ def figure(
     label: Any = None,
     prior: bool = True,
 ) -> Any:
-    if kind not in _KINDS:
-        raise SpecError(f"kind is {kind!r}, but it must be one of {', '.join(map(repr, _KINDS))}")
-    level = level_of(kind, level)
+    level, prior = level_of(check_choice(kind, "kind", _KINDS), level), check_flag(prior, "prior")
     if quantity.shape:
         return _each_element(quantity, ax, level, kind, label)
     own = density(quantity, quantity.title if label is None else str(label))

@@ -41,6 +41,9 @@ def figure(
         chosen = drawable(solution)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
             return marginals.pairs(solution, None)
+    for what, given in ("bins", bins), ("x", x):
+        if given is not None:
+            as_array(given, what)  # Not every kind of observation looks at them.
     listed = as_list(chosen)
     if not listed or (ax is not None and len(listed) > 1):
         raise SpecError(f"ax= takes one observation, so name it, as in fit.plot({listed[:1]!r})")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.arguments import check_choice
+from bayesinf.errors import ConvergenceError
 from bayesinf.report import html, latex, rounding
 from bayesinf.results.estimate import check_level, level_of
 from bayesinf.results.naming import as_list
@@ -93,8 +94,7 @@ def marginal_html(quantity: Quantity) -> html.Html:
 
 
 def marginal_latex(quantity: Quantity, level: float | None, kind: str) -> str:
-    if kind not in ("central", "upper", "lower"):
-        raise SpecError(f"kind is {kind!r}, but it must be 'central', 'upper' or 'lower'")
+    check_choice(kind, "kind", ("central", "upper", "lower"))
     if quantity.shape and level is None and kind == "central":
         return _table_latex([quantity])
     quantity.need_scalar("latex, with a level or a kind,")

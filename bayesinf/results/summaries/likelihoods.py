@@ -9,6 +9,7 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr
 
+from bayesinf.arguments import check_flag
 from bayesinf.compiler.plan import Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import ImpossibleData, SpecError
@@ -92,7 +93,9 @@ def curve(quantity: Quantity, values: Any, log: bool) -> Any:
     parameter = quantity.own_parameter
     if parameter is None:
         raise SpecError(f"a marginal likelihood is of a parameter, and {quantity.name} is none")
-    values = as_array(values, "values")
+    values, log = as_array(values, "values"), check_flag(log, "log")
+    if not values.size:
+        return estimates([], values.shape)
     logs, errors = log_likelihoods(quantity.solution, [parameter.name], values.reshape(-1, 1))
     if not log:
         if np.isfinite(logs).any() and abs(logs.max()) > 600:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.arguments import check_choice
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.inference.sample import BATCHES, Ranked, batch_error, largest_terms, with_rare_terms
@@ -51,10 +52,10 @@ def values_at(quantity: Quantity, element: int, *levels: float) -> Array:
 
 
 def quantile(quantity: Quantity, q: Any) -> Any:
-    if np.ndim(q):
-        found = [quantile(quantity, level) for level in np.ravel(q).tolist()]
+    if np.ndim(levels := as_array(q, "q")):
+        found = [quantile(quantity, level) for level in levels.ravel().tolist()]
         pairs = [zip(np.ravel(f), np.ravel(f.mc_error), strict=True) for f in found]
-        return estimates([p for each in pairs for p in each], (*np.shape(q), *quantity.shape))
+        return estimates([p for each in pairs for p in each], (*levels.shape, *quantity.shape))
     level = check_level(q, "q")
     return quantity.each(lambda i: element_quantile(quantity, i, level))
 
@@ -90,10 +91,8 @@ def interval(
     quantity: Quantity, level: float = ONE_SIGMA, kind: str = "central"
 ) -> tuple[Any, Any]:
     level = check_level(level)
-    if kind == "central":
+    if check_choice(kind, "kind", ("central", "shortest")) == "central":
         return quantile(quantity, (1 - level) / 2), quantile(quantity, (1 + level) / 2)
-    if kind != "shortest":
-        raise SpecError(f"kind is {kind!r}, but it must be 'central' or 'shortest'")
 
     def shortest(element: int) -> Any:
         if (ranked := quantity.ranked(element)).heaviest_atom():
@@ -173,6 +172,8 @@ def _shares(quantity: Quantity) -> dict[float, Any]:
 
 def mean_probability(solution: Solution, expression: Expression, resolved: bool = False) -> Any:
     """The mean of an array of probabilities, which need never be held at all the points at once."""
+    if not expression.size:
+        return estimates([], expression.shape)
     expression = expression if resolved else solution.resolve(expression)
     solution = solution.sized_for(list(names(expression).values()))
     sample, values = solution.posterior.sample, solution.sample_values
