@@ -25,7 +25,8 @@ def test_coverage_is_the_poisson_sum():
         assert row.coverage == pytest.approx(exact, abs=4 * row.error)
 
 
-def test_toys_state_honest_errors_and_equal_ones_are_fitted_once():
+def test_toys_state_honest_errors_and_equal_ones_are_fitted_once(monkeypatch):
+    monkeypatch.setattr("bayesinf.studies.runner._WORTH_WORKERS", np.inf)  # To count the calls.
     calls = []
 
     def statistic(fit):
