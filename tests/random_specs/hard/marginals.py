@@ -10,6 +10,8 @@ from scipy import optimize, special
 NEGLIGIBLE = 1e-15
 # A normal density this many sigmas out is zero to a float.
 _FAR = 38
+# A mixture of fewer components is quick enough as it is.
+_MANY = 3000
 
 
 class Moments(NamedTuple):
@@ -102,8 +104,11 @@ class Normals(Continuous):
     @classmethod
     def merged(cls, weights, means, sigmas, step):
         """Components within `step` of each other, in sigmas, become one of the same moments."""
-        width = np.round(np.log(sigmas) / step)
-        place = np.round(means / (step * np.exp(step * width)))
+        if len(weights) < _MANY:
+            return cls(weights, means, sigmas)
+        # A far tail is five times as sensitive to a sigma as to a mean.
+        width = np.round(5 * np.log(sigmas) / step)
+        place = np.round(means / (step * np.exp(step * width / 5)))
         _, group = np.unique(width + 1e5 * place, return_inverse=True)
         total = np.bincount(group, weights)
         centre = np.bincount(group, weights * means) / total

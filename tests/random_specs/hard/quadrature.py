@@ -13,14 +13,16 @@ from scipy import stats
 import bayesinf as bi
 from random_specs.hard.marginals import Piecewise, Table
 
-ROUGH, FINE = 5, 7
+ROUGH, FINE = 6, 8
 # A cell is halved if the log density varies by more than this across it...
-_MOST_VARIATION = 5
+_MOST_VARIATION = 4
 # ...unless it lies this far below the heaviest, which is far beyond five sigma.
 _DEPTH = 24
 # It is also halved if the last Legendre terms of the marginal hold this share of all the mass.
 _MOST_RIPPLE = 1e-3
-_MOST_ROUNDS = 40
+# And if it is this much wider than a neighbour, since a wall may hide beyond its last node.
+_MOST_IMBALANCE = 5
+_MOST_ROUNDS = 60
 
 
 class Axis(NamedTuple):
@@ -122,6 +124,9 @@ def _refined(axis, logs, position):
     steep = ((variation > _MOST_VARIATION) & (highest + variation / 4 > -_DEPTH)).any(1)
     series = legendre.legfit(points, np.exp(logs).sum(2).T, ROUGH - 1)
     split = steep | (abs(series[-2:]).sum(0) > _MOST_RIPPLE * series[0].sum())
+    widths = np.diff(axis.edges)
+    neighbours = np.minimum(np.append(widths[1:], np.inf), np.append(np.inf, widths[:-1]))
+    split |= (widths > _MOST_IMBALANCE * neighbours) & (highest.max(1) > -_DEPTH)
     if not split.any():
         return axis
     middles = (axis.edges[:-1] + axis.edges[1:]) / 2
