@@ -6,6 +6,7 @@ from .errors import BayesinfError as BayesinfError
 from .errors import ConvergenceError as ConvergenceError
 from .errors import ImproperError as ImproperError
 from .errors import SpecError as SpecError
+from .readers.datacard.reading import read_datacard as read_datacard
 from .readers.hepdata.reading import read_hepdata as read_hepdata
 from .readers.histfactory.reading import read_histfactory as read_histfactory
 from .readers.histfactory.reading import read_patchset as read_patchset

@@ -17,6 +17,8 @@ import bayesinf as bi
 from bayesinf.readers.files import as_path, format_of
 from bayesinf.report.files import writable
 
+_CARD_FORMATS = (".txt", ".dat", ".card")
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bayesinf", description=bi.__doc__)
@@ -25,7 +27,8 @@ def _parser() -> argparse.ArgumentParser:
         "run",
         help="fit the model in a file",
         description="Fit the `model` that a Python file defines. If it defines `null` too, "
-        "give the odds of the one against the other. FILE may also be a HistFactory workspace.",
+        "give the odds of the one against the other. FILE may also be a HistFactory workspace "
+        "(.json) or a Combine datacard (.txt, .dat or .card, or any file with --mass).",
     )
     run.add_argument("file", type=as_path, metavar="FILE")
     run.add_argument("--seed", type=int, help="the same seed gives the same numbers")
@@ -36,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--patchset", type=Path, help="a patchset; without --patch, all of it is fitted"
     )
+    run.add_argument("--mass", type=float, help="the value of $MASS in a datacard")
     return parser
 
 
@@ -47,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(options.file)]
         place = f"{options.file}, line {lines[-1]}" if lines else options.file
-        print(f"bayesinf: {place}: {error}", file=sys.stderr)
+        message = str(error) if str(error).startswith(str(options.file)) else f"{place}: {error}"
+        print(f"bayesinf: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("bayesinf: interrupted", file=sys.stderr)
@@ -63,12 +68,19 @@ def _run(options: argparse.Namespace) -> None:
     }
     if len(set(outputs) - inputs) < len(outputs):
         raise bi.SpecError("--save and --report each need a file of their own, which is no input")
+    is_card = format_of(options.file) in _CARD_FORMATS or options.mass is not None
+    if is_card and (
+        options.patch or options.patchset or format_of(options.file) in (".py", ".json")
+    ):
+        raise bi.SpecError("--mass is for a datacard, and --patch and --patchset for a workspace")
     if options.patchset and not options.patch:
         if outputs:
             raise bi.SpecError("--save and --report are for one fit; choose it with --patch")
         _scan(options)
         return
-    if format_of(options.file) == ".json" or options.patch:
+    if is_card:
+        model, null = bi.read_datacard(options.file, options.mass), None
+    elif format_of(options.file) == ".json" or options.patch:
         model, null = _workspace(options), None
     else:
         # What the user's file prints must not spoil the JSON.

@@ -19,6 +19,7 @@ from bayesinf.spec.distributions import (
     maxent,
     population,
     shapes,
+    split_normal,
     tabulated,
     vectors,
 )
@@ -40,6 +41,7 @@ COMPONENTS: dict[str, Any] = {
         maxent: "ContinuousMaxEnt DiscreteMaxEnt",
         population: "NormalMixture",
         shapes: "Bernstein CrystalBall Shape Voigt",
+        split_normal: "SplitNormal",
         tabulated: "Histogram Tabulated",
         vectors: "Dirichlet MultivariateNormal",
         error_models: "Asymmetric AtLeast Covariance ErrorOnError Outliers Sigmas",

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 import yaml
+from datacards import EVERY_LINE, shapes_file, write_card
 from fuzzing import damage, mutate, run_capped
 
 import bayesinf as bi
@@ -176,7 +177,37 @@ def covariance(folder, rng):
     use(intact(TABLE, folder), bi.read_hepdata(path), rng)
 
 
-READERS = {f.__name__: f for f in (workspace, patch, patchset, hepdata, covariance)}
+CARD_WORDS = (
+    "- 0 1 -1 * 1/2 0/1 1e308 1e-320 1e30 nan [0,1] [1,1] [const] (a+)+ ( @9 a:b r MH".split()
+)
+CARD_WORDS += "lnN lnU gmN gmM trG unif shape shapeN shape? shapeU param FAKE addq $X 1/0 k".split()
+
+
+def datacard(folder, rng):
+    """Words are swapped, dropped or repeated, since damaged bytes seldom get past the parser."""
+    path = write_card(Path(folder), EVERY_LINE, shapes=shapes_file())
+    lines = [line.split() for line in EVERY_LINE.splitlines() if line]
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        line = rng.choice(lines)
+        at, word = rng.randrange(len(line)), rng.choice(rng.choice([CARD_WORDS, *lines[::3]]))
+        line[at : at + 1] = rng.choice([[word], [rng.choice(CARD_WORDS)], [word, line[at]]])
+        if rng.random() < 0.2:
+            lines.insert(rng.randrange(len(lines)), rng.choice([list(line), line[:-1] or line]))
+        if rng.random() < 0.2:
+            lines.remove(rng.choice(lines))
+    content = "\n".join(map(" ".join, lines)).encode()
+    path.write_bytes(damage(content, rng) if rng.random() < 0.2 else content)
+    str(bi.read_datacard(path, 125))
+
+
+def histograms(folder, rng):
+    path = write_card(Path(folder), EVERY_LINE, shapes=damage(shapes_file(), rng))
+    str(bi.read_datacard(path, 125))
+
+
+READERS = {
+    f.__name__: f for f in (workspace, patch, patchset, hepdata, covariance, datacard, histograms)
+}
 
 
 def read_damaged(case):
@@ -228,6 +259,13 @@ def wide(bins, factors):
     }
 
 
+def card(lines, columns=1):
+    names = " ".join(f"c{i}" for i in range(columns))
+    header = f"bin {names}\nprocess{' s' * columns}\n"
+    header += "".join(f"{key}{' 1' * columns}\n" for key in ("observation", "process", "rate"))
+    return in_file(header + lines, "card.txt", bi.read_datacard)
+
+
 WRAP = [
     {"op": "add", "path": "/b", "value": {}},
     {"op": "move", "from": "/a", "path": "/b/a"},
@@ -235,6 +273,12 @@ WRAP = [
 ]
 #: What the message must say, and a small input that would grow without bound.
 OVERSIZE = [
+    ("lines", lambda: card("\n" * 200_000)),
+    ("entries", lambda: card("", 60_000)),
+    ("entries", lambda: card("k rateParam c0 s 1\n" * 1000, 40_000)),
+    ("nested", lambda: card(f"k extArg 1\nf rateParam * s {'(' * 3000}@0{')' * 3000} k")),
+    ("nested", lambda: card(f"k extArg 1\nf rateParam * s {'-' * 3000}@0 k")),
+    ("intricate", lambda: card(f"{'a' * 60} lnN 1.1\nnuisance edit freeze (a+)+b")),
     (
         "copies",
         lambda: patched(*({"op": "copy", "from": "/a", "path": f"/a/{i}"} for i in range(30))),

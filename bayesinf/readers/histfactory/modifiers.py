@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.readers.bounds import flat_between, without_fit_range, without_source_range
 from bayesinf.readers.documents import brief
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import Gamma, Normal
-from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.templates import NEGATIVE_BINS, in_bins
@@ -33,8 +33,6 @@ _SETTINGS = {
     "shapesys": {"auxdata", "factors"},
 }
 _COMMON_SETTINGS = {"name", "inits", "bounds", "fixed"}
-#: Tools write this range for every unit normal source, and it stands for no bound.
-_SOURCE_RANGE = 5
 
 
 @dataclass(frozen=True)
@@ -146,17 +144,17 @@ def _modifier(uses: list[Use], settings: _Settings, is_poi: bool) -> Modifier:
     if settings.given.get("fixed") or not is_open.any():
         return Modifier(Constant(start), is_fixed=True)
     if kind == "source":
-        lower = np.where(lower == -_SOURCE_RANGE, -np.inf, lower)
-        upper = np.where(upper == _SOURCE_RANGE, np.inf, upper)
+        lower, upper = without_source_range(lower, upper)
     fit_range = None
-    if is_poi and not settings.length and upper not in (1, np.inf):  # 1 marks a fraction.
-        fit_range, upper = float(upper), np.array(np.inf)
+    if is_poi and not settings.length:
+        end, fit_range = without_fit_range(float(upper))
+        upper = np.array(end)
 
     prior: Distribution
     if is_free_factor:
         start = np.clip(start, lower, upper)
         ends = (bound[is_open] if settings.length else bound for bound in (lower, upper))
-        prior = (Uniform if np.isfinite([lower, upper]).all() else Flat)(*map(_end, ends))
+        prior = flat_between(*map(_end, ends))
         if not settings.length:
             return Modifier(Parameter(name, prior), start=start, fit_range=fit_range)
         factors = Parameter(name, prior, int(is_open.sum()))

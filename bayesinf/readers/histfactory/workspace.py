@@ -63,7 +63,7 @@ def build_model(workspace: Any, measurement: str | None, needs_poi: bool) -> Mod
     counts, samples, uses = {}, {}, defaultdict(list)
     for name in sorted(channels):  # pyhf orders the elements of a parameter by channel name.
         if name not in observed:
-            raise SpecError(f"channel {name!r} has no observation")
+            raise SpecError(f"channel {name!r} has no observation among {brief(list(observed))}")
         where = f"observation {name!r}"
         counts[name] = numbers_of(entry(observed[name], "data", list, where), f"{where}: data")
         samples[name] = list(_samples(name, channels[name], len(counts[name])))
