@@ -31,7 +31,7 @@ def format_of(path: Any) -> str:
 @contextmanager
 def reading(path: Any, *others: type[Exception]) -> Iterator[None]:
     """Put the failures of the system and of decompression, and any `others`, in our words."""
-    failures = (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError, *others)
+    failures: Any = (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError, *others)
     try:
         yield
     except SpecError:

@@ -213,7 +213,8 @@ class Fit:
 
         Args:
             name: A name or an expression.
-            groups: Maps a label to the sources that are to share a row.
+            groups: Maps a label to the sources that are to share a row. By default, the groups of
+                the model's datacard.
         """
         from bayesinf.results.checks import budget
 

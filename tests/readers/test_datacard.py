@@ -132,6 +132,14 @@ def test_starting_values_frozen_values_and_groups(read):
     assert model.annotations.groups == {"g": ("x", "z")}
 
 
+def test_groups_are_the_rows_of_the_error_budget(read):
+    sources = "x lnN - 1.2 -; y lnN - 1.3 -; z lnN - 1.1 -; k rateParam B bkg 1"
+    fit = bi.fit(read(f"{sources}; theory group = x y k; late group = y"), seed=1)
+    apart, budget = (fit.error_budget("r", groups)["error"] for groups in ({}, None))
+    assert set(budget.index) == set(apart.index) - {"x", "y"} | {"theory"}
+    assert budget["theory"] == pytest.approx(np.hypot(apart["x"], apart["y"]))
+
+
 def test_several_strengths(read):
     header = "bin A A A B\nprocess ggH qqH VH ggH\nprocess -2 -1 0 -2\nrate 1 10 100 5\n"
     header = "observation 3 4\n" + header

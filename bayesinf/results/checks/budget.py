@@ -84,10 +84,12 @@ def _rows(solution: Solution, sources: list[str], groups: Any) -> dict[str, list
         ]
         rows = {k: v for k, v in rows.items() if k not in members}
         rows |= {" + ".join(members): members} if members else {}
-    if not isinstance(groups, Mapping | None):
+    if groups is None:
+        groups = _groups_of_the_file(solution, rows)
+    if not isinstance(groups, Mapping):
         raise SpecError("groups must map a label to a list of sources")
     grouped: dict[str, list[str]] = {}
-    for label, given in (groups or {}).items():
+    for label, given in groups.items():
         is_one = isinstance(given, str | Expression) or not isinstance(given, Iterable)
         members = [getattr(m, "name", m) for m in ([given] if is_one else given)]
         if not all(isinstance(member, str) for member in members):
@@ -102,6 +104,16 @@ def _rows(solution: Solution, sources: list[str], groups: Any) -> dict[str, list
             )
         rows = {k: v for k, v in rows.items() if k not in taken}
     return grouped | rows
+
+
+def _groups_of_the_file(solution: Solution, rows: dict[str, list[str]]) -> dict[str, list[str]]:
+    """A file's groups may overlap, or hold free parameters. A row goes to the first to have it."""
+    left, groups = dict(rows), {}
+    for label, members in solution.model.annotations.groups.items():
+        held = set(members)
+        if taken := [key for key, names in left.items() if held.issuperset(names)]:
+            groups[label] = [name for key in taken for name in left.pop(key)]
+    return {label + " (group)" * (label in left): names for label, names in groups.items()}
 
 
 def _prior_correlations(solution: Solution, members: list[str]) -> Array:

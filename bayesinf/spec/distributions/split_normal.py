@@ -22,27 +22,27 @@ class SplitNormal(Truncated):
     below: Operand
     above: Operand
 
-    def _check(self) -> None:
-        super()._check()
-        self._require_finite("mode")
-        self._require_positive("below", "above")
+    def check(self) -> None:
+        super().check()
+        self.require_finite("mode")
+        self.require_positive("below", "above")
 
     @property
     def peak(self) -> Expression:
         return self.mode
 
-    def _log_density(self, x: Expression) -> Expression:
+    def log_shape(self, x: Expression) -> Expression:
         z = (x - self.mode) / where(x < self.mode, self.below, self.above)
         return _UNIT.log_density(z) + np.log(2 / (self.below + self.above))
 
-    def _log_tail(self, x: Expression, upper: bool) -> Expression:
+    def log_tail(self, x: Expression, upper: bool) -> Expression:
         near, far = (self.above, self.below) if upper else (self.below, self.above)
         outwards = x - self.mode if upper else self.mode - x
         sigma = where(outwards > 0, near, far)
-        beyond = _UNIT._log_tail(abs(outwards) / sigma, True) + np.log(2 * sigma / (near + far))
+        beyond = _UNIT.log_tail(abs(outwards) / sigma, True) + np.log(2 * sigma / (near + far))
         return where(outwards > 0, beyond, np.log1p(-np.exp(beyond)))
 
-    def _invert_tail(self, log_probability: Array, upper: bool) -> Any:
+    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
         near, far = self.below.value, self.above.value
         near, far = (far, near) if upper else (near, far)
         is_near = log_probability < np.log(near / (near + far))
