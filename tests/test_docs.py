@@ -59,9 +59,7 @@ def test_listed_functions_can_be_traced():
         (ROOT / "docs/models.md").read_text("utf-8"),
         re.MULTILINE,
     )
-    listed = {
-        name.split(".")[-1].replace("abs", "absolute") for row in rows for name in row.split()
-    }
+    listed = {name.replace("abs", "absolute") for row in rows for name in row.split()}
     assert len(listed) > 90
     assert listed <= tracing.UFUNCS.keys() | tracing.FUNCTIONS.keys()
 

@@ -1,7 +1,7 @@
 """NumPy code of every supported kind, as functions of a number a and a vector v of length 4."""
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 POINT = {"a": np.array(0.613), "v": np.array([0.217, 0.811, 0.523, 0.359])}
 MATRIX = np.arange(12.0).reshape(3, 4) / 7
@@ -41,5 +41,9 @@ FUNCTIONS = {
     "moving table": lambda a, v: np.interp(v, a * GRID, GRID**2, left=-1, right=5),
     "polyval": lambda a, v: np.polyval(v, GRID) + np.polyval([a, 2, a], v),
     "trapezoid": lambda a, v: np.trapezoid(a * v, GRID) + np.trapezoid(MATRIX * v, dx=a, axis=0),
+    "rounding": lambda a, v: np.round(v * 9, 1) + (7 * v) // a + np.copysign(v, a - v),
+    "sparse": lambda a, v: sparse.csr_array(MATRIX) @ v + np.bincount([2, 0, 2, 1], a * v),
+    "complex": lambda a, v: np.angle(np.sqrt(1 / (a + 1j * v))) + abs(np.tanh(v + 1j * a)),
+    "wofz": lambda a, v: special.wofz(v + 1j * a).imag,
     "likes": lambda a, v: np.ones_like(v) * a + np.zeros_like(v) + np.linalg.norm(v),
 }

@@ -24,6 +24,7 @@ from bayesinf.collector import paused
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
     "spec/expressions/operations.py",
+    "spec/expressions/forms.py",
     "spec/expressions/fixed_matvec.py",
     "compiler/lowering.py",
     "compiler/elementary.py",

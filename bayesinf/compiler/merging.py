@@ -123,7 +123,7 @@ def _guard_branches(node: Expression) -> Expression:
     def is_inner(item: Expression) -> bool:
         return bool(item.children) and OPERATIONS[item.op].elementwise and item.shape == node.shape
 
-    for i, is_open_ in enumerate((condition, ~condition)):
+    for i, is_open_ in enumerate((condition, condition == 0)):
         cone = postorder(
             [branches[i]], lambda n: n.children if is_inner(n) else (), lambda n: n.digest
         )

@@ -197,11 +197,19 @@ def after(op: str, children: Sequence[Any], static: tuple[Any, ...], elementwise
         case "expand":
             kept, ndim = iter(first), len(first) + len(static[0])
             return tidy([None if i in static[0] else next(kept) for i in range(-ndim, 0)])
-        case "flatten" if static[0] == len(first):
-            keys = np.empty(children[0].size, bool)
-            return (_Flattened(keys, axes=tuple(first), shape=children[0].shape),)
-        case "take" if len(first) == 1 and first[0] and children[1].op == "constant":
-            return _taken(first[0], children[1].value)
+        case "flatten":
+            shape = children[0].shape[-static[0] :]
+            keys, axes = np.empty(np.prod(shape), bool), tuple(first[-static[0] :])
+            return (*first[: -static[0]], _Flattened(keys, axes=axes, shape=shape))
+        case "take" if children[1].op == "constant":
+            taken = _taken(first[-1], children[1].value) if first[-1] else ()
+            return tidy([*first[:-1], *padded(taken, children[1].ndim)])
+        case "solve":
+            *stacked, rows, columns = first
+            *shared, _, sides = padded(
+                _in_expression([(*stacked, rows, None), children[1].axes]), 2
+            )
+            return tidy([*shared, columns, sides])
         case "lookup" | "searchsorted":
             return children[1].axes
         case "matvec":

@@ -18,10 +18,12 @@ from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
     as_expression,
+    as_number,
     holds_expression,
 )
 from bayesinf.spec.expressions.graph import names, substitute, walk
 from bayesinf.spec.expressions.printing import numbers
+from bayesinf.spec.expressions.protocols import Traced
 from bayesinf.spec.units import Unit, split
 
 _OPERAND = re.compile(r"[\w.]*\b(Operand|Expression)( \| None)?")
@@ -39,7 +41,7 @@ def is_operand(item: Field[Any]) -> bool:
 
 def holds_numbers(value: Any) -> bool:
     """Whether it can be read as an array, with no expression in it."""
-    return not isinstance(split(value)[0], Expression) and not holds_expression(value)
+    return not isinstance(split(value)[0], Traced) and not holds_expression(value)
 
 
 class Component:
@@ -87,7 +89,7 @@ class Component:
             value = getattr(self, name)
         value = as_expression(value, self._what(name))
         self._note_axes(name, value.axes)
-        self._set(**{name: value.with_axes(())})
+        self._set(**{name: as_number(value.with_axes(()))})
 
     def _numbers(self, name: str, reading: Reading) -> Any:
         """What is stored of a field's reading. This is where a kind of component honours units."""

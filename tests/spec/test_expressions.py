@@ -35,7 +35,7 @@ def test_tracing_agrees_with_numpy(name):
     [
         (lambda: math.exp(a), "np.exp"),
         (lambda: max(a, 0), "np.maximum"),
-        (lambda: np.sort(v), "sort cannot be applied"),
+        (lambda: np.argsort(v), "argsort cannot be applied"),
         (lambda: special.zeta(a), "cannot be applied"),
         (lambda: np.asarray(v), "np.stack"),
         (lambda: np.arange(3.0)[a], "bi.take"),

@@ -91,7 +91,7 @@ class CrystalBall(_Uninverted):
         z = (x - self.mean) * (np.sign(self.alpha) / self.sigma)
         shape = -0.5 * np.maximum(z, -abs(self.alpha)) ** 2 - self.n * self._depth(z)
         tail_is_open = where(self.alpha > 0, float(is_open(self.lower)), float(is_open(self.upper)))
-        diverges = tail_is_open & (self.n <= 1)
+        diverges = (tail_is_open != 0) & (self.n <= 1)
         if isinstance(diverges, Constant):
             self._require(
                 "n", self.n, diverges.value == 0, "it must exceed 1 unless the tail is cut"

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
-from hashlib import sha256
-from math import prod
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Reading, Shape, frozen, read
 from bayesinf.spec.axes import Axes, after, of_table
+from bayesinf.spec.expressions.node import Node
 from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.expressions.printing import text
+from bayesinf.spec.expressions.protocols import FUNCTIONS, Traced
 from bayesinf.spec.units import split
 
 # A number, an array, a pandas column or an expression. Components hold it as an expression.
@@ -22,43 +23,7 @@ type Operand = Any
 _SPLICE_LIMIT = 16
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[[Any, Operand], Any]:
-    def method(self: Expression, other: Operand) -> Any:
-        # A distribution opts out in NumPy's way, since yield * shape is a spectrum.
-        if other is None or getattr(type(other), "__array_ufunc__", True) is None:
-            return NotImplemented
-        if isinstance(other, str):
-            return NotImplemented
-        return _tracing().UFUNCS[name](*((other, self) if reflected else (self, other)))
-
-    return method
-
-
-def _method(name: str) -> Callable[..., Expression]:
-    return lambda self, *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
-
-
-def _tracing() -> Any:
-    from bayesinf.spec.expressions import tracing
-
-    return tracing
-
-
-class _TracedUfunc:
-    """`__array_ufunc__`, which NumPy looks up on the class.
-
-    Masked arrays look on the instance, and leave `masked * expression` to us only if it is None.
-    """
-
-    def __get__(self, instance: Any, owner: Any) -> Any:
-        return self._trace if instance is None else None
-
-    @staticmethod
-    def _trace(node: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return _tracing().trace_ufunc(ufunc, method, inputs, options)
-
-
-class Expression:
+class Expression(Node, Traced):
     """A quantity that depends on parameters, built with operators and NumPy functions.
 
     `==` builds an expression too, so sameness is `digest`, a hash of the whole graph.
@@ -67,16 +32,12 @@ class Expression:
     graph has them, and a component takes them off, so nothing past a spec ever meets one.
     """
 
-    __slots__ = ("axes", "children", "digest", "op", "shape", "static")
-    __array_priority__ = 1000
-    __pandas_priority__ = 5000
+    __slots__ = ("axes", "is_boolean")
 
-    op: str
     children: tuple[Expression, ...]
-    shape: Shape
-    static: tuple[Any, ...]
-    digest: bytes
     axes: Axes
+    # Every value is a float. This only tells tracing that NumPy would hold True and False here.
+    is_boolean: bool
 
     def __init__(
         self,
@@ -86,13 +47,8 @@ class Expression:
         static: tuple[Any, ...] = (),
         content: Any = b"",
     ) -> None:
-        digest = sha256(repr((op, shape, static)).encode())
-        digest.update(b"".join([child.digest for child in children]))
-        digest.update(content)
-        self._set(
-            op=op, children=tuple(children), shape=shape, static=static, digest=digest.digest()
-        )
-        self._set(axes=())
+        super().__init__(op, children, shape, static, content)
+        self._set(axes=(), is_boolean=bool(children) and _gives_booleans(op, children))
 
     def with_axes(self, axes: Axes) -> Self:
         if not axes and not self.axes:
@@ -101,28 +57,10 @@ class Expression:
         labelled._set(axes=axes)
         return labelled
 
-    def _set(self, **attributes: Any) -> None:
-        for name, value in attributes.items():
-            object.__setattr__(self, name, value)
-
-    def __setattr__(self, name: str, value: Any) -> NoReturn:
-        raise AttributeError("an expression cannot be changed; build a new one")
-
-    def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise SpecError("an expression cannot be assigned into; use np.where or np.concatenate")
-
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        self._set(**state[1])
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
     def __hash__(self) -> int:
         return hash(self.digest)
 
     def __repr__(self) -> str:
-        from bayesinf.spec.expressions.printing import text
-
         return text(self)
 
     @property
@@ -134,88 +72,16 @@ class Expression:
         return apply(self.op, *needs, static=self.static)
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def dtype(self) -> Any:
+        return np.dtype(bool if self.is_boolean else float)
 
     @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def T(self) -> Expression:
-        return _tracing().FUNCTIONS["transpose"](self)
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError(f"{self} is a single number, so it has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Expression]:
-        return (self[i] for i in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Expression:
-        return _tracing().subscript(self, index)
-
-    def __bool__(self) -> bool:
-        raise SpecError(
-            f"{self} has no value yet, so Python's `if`, `and`, `or`, `max` and `min` cannot "
-            "test it; use np.where, &, |, np.maximum or np.minimum"
-        )
-
-    def __float__(self) -> float:
-        raise SpecError(
-            f"{self} has no value yet, so it cannot become a float; "
-            "use NumPy's functions (np.exp) in place of the math module's (math.exp)"
-        )
-
-    def __int__(self) -> int:
-        return int(float(self))
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        raise SpecError(
-            f"{self} has no value yet, so it cannot become a NumPy array. Leave out np.asarray, "
-            "join expressions with np.stack, index with bi.take(array, index), write "
-            "np.dot(table, vector) for a pandas table @ vector, and use only the "
-            "functions that the manual lists under 'Expressions'"
-        )
-
-    __array_ufunc__ = _TracedUfunc()
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _tracing().trace_function(function, args, kwargs)
-
-    def __neg__(self) -> Expression:
-        return apply("negative", self)
-
-    def __pos__(self) -> Expression:
+    def real(self) -> Expression:
         return self
 
-    def __abs__(self) -> Expression:
-        return apply("absolute", self)
-
-    def __invert__(self) -> Expression:
-        return apply("equal", self, 0.0)
-
-    def reshape(self, *shape: Any) -> Expression:
-        return _tracing().FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
-
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
-    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
-    __pow__, __rpow__ = _operator("power"), _operator("power", True)
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
-    __and__, __rand__ = _operator("logical_and"), _operator("logical_and", True)
-    __or__, __ror__ = _operator("logical_or"), _operator("logical_or", True)
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-
-    sum, mean, prod, cumsum = _method("sum"), _method("mean"), _method("prod"), _method("cumsum")
-    max, min, dot, clip = _method("max"), _method("min"), _method("dot"), _method("clip")
-    ravel = flatten = _method("ravel")
+    @property
+    def imag(self) -> Expression:
+        return Constant(np.zeros(self.shape), boolean=self.is_boolean)
 
 
 class Constant(Expression):
@@ -224,10 +90,10 @@ class Constant(Expression):
     __slots__ = ("value",)
     value: Array
 
-    def __init__(self, value: Any, index: bool = False) -> None:
+    def __init__(self, value: Any, index: bool = False, boolean: bool = False) -> None:
         value = frozen(np.asarray(value, np.int64 if index else float, order="C").view())
         super().__init__("constant", (), value.shape, (index,), value.reshape(-1).data)
-        self._set(value=value)
+        self._set(value=value, is_boolean=boolean)
 
     def __float__(self) -> float:
         return float(self.value)
@@ -249,29 +115,57 @@ def as_expression(value: Operand, what: str = "a value in an expression") -> Exp
         return value
     if isinstance(value, float):
         return Constant(value)
+    if isinstance(value, Traced):
+        raise SpecError(f"{what} is complex; take its abs, np.real, np.imag or np.angle")
     if holds_expression(value):
-        stacked = _tracing().FUNCTIONS["stack"](list(value))
+        stacked = as_expression(FUNCTIONS["ndarray"](value), what)
         return stacked.with_axes(of_table(value) or stacked.axes)
     magnitude, unit = split(value)
-    if isinstance(magnitude, Expression):  # pint wraps whatever a quantity is multiplied by.
-        return magnitude * Reading(np.ones(()), unit).plain(what) if unit else magnitude
+    if isinstance(magnitude, Traced):  # pint wraps whatever a quantity is multiplied by.
+        plain = magnitude * Reading(np.ones(()), unit).plain(what) if unit else magnitude
+        return as_expression(plain, what)
     reading = read(value, what)
-    return Constant(reading.plain(what)).with_axes(reading.axes)
+    return Constant(reading.plain(what), boolean=_holds_booleans(value)).with_axes(reading.axes)
+
+
+def _holds_booleans(values: Any) -> bool:
+    if isinstance(values, list | tuple):
+        return bool(values) and all(map(_holds_booleans, values))
+    # NumPy, pandas and polars each have their own type, but all name it alike.
+    return isinstance(values, bool) or str(getattr(values, "dtype", "")).lower().startswith("bool")
+
+
+def as_number[T](value: T) -> T:
+    """The same quantity, with 1 and 0 for True and False."""
+    if isinstance(value, Expression) and value.is_boolean:
+        number = copy(value)
+        number._set(is_boolean=False)
+        return number
+    return value
+
+
+def _gives_booleans(op: str, children: Sequence[Expression]) -> bool:
+    deciding = OPERATIONS[op].boolean
+    return deciding is not None and all(child.is_boolean for child in children[deciding])
 
 
 def holds_expression(values: Any) -> bool:
-    """Whether it is a list, or an array of objects, with an expression somewhere in it."""
+    """Whether this is a list or an array of objects, with an expression somewhere in it."""
     if not isinstance(values, list | tuple) and str(getattr(values, "dtype", "")) != "object":
         return False
+    return any(isinstance(item, Traced) for item in leaves(values))
+
+
+def leaves(values: Any) -> Iterator[Any]:
+    """All that nested lists hold, even if one holds itself."""
     pending, seen = [values.tolist() if hasattr(values, "tolist") else values], set()
     while pending:
         item = pending.pop()
-        if isinstance(item, Expression):
-            return True
-        if isinstance(item, list | tuple) and id(item) not in seen:
+        if not isinstance(item, list | tuple):
+            yield item
+        elif id(item) not in seen:
             seen.add(id(item))
             pending.extend(item)
-    return False
 
 
 def apply(op: str, *operands: Operand, static: tuple[Any, ...] = ()) -> Expression:
@@ -284,14 +178,15 @@ def apply(op: str, *operands: Operand, static: tuple[Any, ...] = ()) -> Expressi
     if all(isinstance(child, Constant) for child in children):
         return _fold(op, children, static)
     if op in ("add", "multiply"):
-        children = _splice(op, children)
-        if len(children) == 1:
-            return children[0]
+        spliced = _splice(op, children)
+        node = spliced[0] if len(spliced) == 1 else Expression(op, spliced, shape)
+        return node if _gives_booleans(op, children) else as_number(node)
     return Expression(op, children, shape, static)
 
 
 def _fold(op: str, constants: Sequence[Any], static: tuple[Any, ...] = ()) -> Constant:
-    return Constant(compute(op, [constant.value[None] for constant in constants], static)[0])
+    value = compute(op, [constant.value[None] for constant in constants], static)[0]
+    return Constant(value, boolean=_gives_booleans(op, constants))
 
 
 def _splice(op: str, children: list[Expression]) -> list[Expression]:

@@ -41,6 +41,31 @@ def log_difference(larger: Any, smaller: Any) -> Any:
     return larger + np.log(-np.expm1(gap))
 
 
+# The trapezoidal rule below is off by exp(-(pi / step)**2), and its nodes reach past 6.
+_STEP = 0.5
+_NODES = _STEP * np.arange(-13, 13)
+
+
+def faddeeva(x: Any, y: Any) -> tuple[Any, Any]:
+    """The real and imaginary parts of w(z) = exp(-z**2) erfc(-iz), at z = x + iy.
+
+    It is the trapezoidal rule for (i / pi) * integral of exp(-t**2) / (z - t), with x midway
+    between two nodes, plus the residue of the pole (Matta and Reichel, Math. Comp. 25, 339, 1971).
+    Above the real axis, the real part is a sum of positive terms, so it is precise far into the
+    wings of a line.
+    """
+    t = ((x + _STEP / 2) % _STEP)[..., None] + _NODES
+    across, up = x[..., None] - t, y[..., None]
+    terms = np.exp(-(t**2)) * (_STEP / np.pi) / (across**2 + up**2)
+    reach = np.pi / _STEP
+    low = np.minimum(y, reach)
+    pole = (y < reach) * 2 * np.exp((low - x) * (low + x)) / (1 + np.exp(2 * reach * low))
+    return (
+        np.sum(terms * up, -1) + pole * np.cos(2 * x * low),
+        np.sum(terms * across, -1) - pole * np.sin(2 * x * low),
+    )
+
+
 def offset(pull: Any, shifts: Any) -> Any:
     return pull * shifts
 

@@ -1,7 +1,7 @@
 """Walks over expressions. None is recursive, so a graph may be of any depth."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression, apply, compute, missing_axes
+from bayesinf.spec.expressions.node import is_named, postorder
 from bayesinf.spec.expressions.operations import OPERATIONS
 from bayesinf.spec.expressions.shaping import broadcast_to, expand_dims, stack
 
@@ -17,23 +18,6 @@ type Rule = Callable[[Expression], Expression]
 # Numbers that one node may hold at a time when it is evaluated for many draws.
 _CHUNK = 1 << 21
 _MANY = 16
-
-
-def postorder[T](
-    roots: Iterable[T], children: Callable[[T], Sequence[T]], key: Callable[[T], Hashable]
-) -> list[T]:
-    """Each item once, after all its children."""
-    order, seen = [], set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        item, ready = stack.pop()
-        if ready:
-            order.append(item)
-        elif key(item) not in seen:
-            seen.add(key(item))
-            stack.append((item, True))
-            stack += [(child, False) for child in reversed(children(item))]
-    return order
 
 
 def walk(*roots: Expression, priors: bool = False) -> list[Expression]:
@@ -50,10 +34,6 @@ def transform(roots: Sequence[Expression], rule: Rule, priors: bool = False) -> 
         changed = any(a.digest != b.digest for a, b in zip(old, new, strict=True))
         done[node.digest] = rule(node.rebuild(new) if changed else node)
     return [done[root.digest] for root in roots]
-
-
-def is_named(node: Expression) -> bool:
-    return node.op in ("parameter", "placeholder")
 
 
 def replacing(replacements: Mapping[str, Expression]) -> Rule:
@@ -208,24 +188,30 @@ def is_pointwise(root: Expression, name: str) -> bool:
         if is_named(node) and node.static[0] == name:
             axes[node.digest] = -1
         elif found:
-            axis = _axis_after(node, found.pop(), node.children[0].digest in axes)
+            axis = _axis_after(node, found.pop(), [child.digest in axes for child in node.children])
             if found or axis is None:
                 return False
             axes[node.digest] = axis
     return axes.get(root.digest, -1) == -1
 
 
-def _axis_after(node: Expression, axis: int, through_first: bool) -> int | None:
+def _axis_after(node: Expression, axis: int, through: list[bool]) -> int | None:
     """Where an axis of the children ends up, or None if the operation mixes along it."""
-    if OPERATIONS[node.op].elementwise:
+    operation = OPERATIONS[node.op]
+    if operation.elementwise:
         return axis
-    if node.op in ("lookup", "searchsorted"):
-        return None if through_first else axis
+    if operation.core is not None:
+        cores = list(zip(node.children, operation.core, through, strict=True))
+        consumed, *others = {core for _, core, reached in cores if reached}
+        made = node.ndim - max(child.ndim - core for child, core, _ in cores)
+        return None if others or axis >= -consumed else axis + consumed - made
+    if node.op == "flatten" and axis < -node.static[0]:
+        return axis + node.static[0] - 1
     if node.op == "expand":
         return [i for i in range(-node.ndim, 0) if i not in node.static[0]][axis]
     if node.op in ("sum", "prod", "max", "min", "logsumexp") and axis not in node.static[0]:
         return axis + sum(other > axis for other in node.static[0])
-    if node.op in ("cumsum", "concatenate") and axis != node.static[0]:
+    if node.op in ("cumsum", "sort", "concatenate") and axis != node.static[0]:
         return axis
     if node.op == "take" and axis < -1:
         return axis + 1 - node.children[1].ndim
@@ -236,6 +222,7 @@ def is_zero(value: Expression) -> bool:
     return isinstance(value, Constant) and not value.value.any()
 
 
+_NEVER_NEGATIVE = set("exp exp2 exp10 square absolute sqrt hypot normalisation".split())
 _KEEP_SIGN = set("add multiply divide sum prod take expand flatten concatenate".split())
 
 
@@ -246,7 +233,7 @@ def is_never_negative(root: Expression) -> bool:
         lowest = node.prior.support[0] if hasattr(node, "prior") else node
         if (
             (isinstance(lowest, Constant) and (lowest.value >= 0).all())
-            or node.op in ("exp", "square", "absolute", "sqrt", "normalisation")
+            or node.op in _NEVER_NEGATIVE
             or (node.op in _KEEP_SIGN and all(child.digest in safe for child in node.children))
         ):
             safe.add(node.digest)

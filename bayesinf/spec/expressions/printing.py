@@ -1,10 +1,11 @@
 """Expressions as text."""
 
+from operator import attrgetter
+
 import numpy as np
 
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expressions.expression import Constant, Expression
-from bayesinf.spec.expressions.graph import is_named, walk
+from bayesinf.spec.expressions.node import Node, is_named, postorder
 from bayesinf.spec.expressions.operations import OPERATIONS
 
 _LONGEST = 400
@@ -22,9 +23,9 @@ def numbers(values: Array) -> str:
     return f"[{', '.join(shown)}]"
 
 
-def text(root: Expression) -> str:
+def text(root: Node) -> str:
     done: dict[bytes, tuple[str, int]] = {}
-    for node in walk(root):
+    for node in postorder([root], attrgetter("children"), attrgetter("digest")):
         words, precedence = _node(node, [done[child.digest] for child in node.children])
         if len(words) > _LONGEST and not is_named(node):
             words = f"{words[: _LONGEST // 2]} ... {words[-_LONGEST // 4 :]}"
@@ -32,10 +33,10 @@ def text(root: Expression) -> str:
     return done[root.digest][0]
 
 
-def _node(node: Expression, children: list[tuple[str, int]]) -> tuple[str, int]:
-    if isinstance(node, Constant):
-        negative = not node.shape and np.signbit(node.value)
-        return numbers(node.value), 3 if negative else _ATOM
+def _node(node: Node, children: list[tuple[str, int]]) -> tuple[str, int]:
+    if node.op == "constant":
+        negative = not node.shape and np.signbit(np.asarray(node))
+        return numbers(np.asarray(node)), 3 if negative else _ATOM
     if is_named(node):
         return node.static[0].lstrip(), _ATOM
     operation = OPERATIONS[node.op]
@@ -52,6 +53,8 @@ def _node(node: Expression, children: list[tuple[str, int]]) -> tuple[str, int]:
     if node.op == "multiply":
         factors = [wrapped(i, precedence + bool(i)) for i in range(len(children))]
         return " * ".join(factors), precedence
+    if node.op == "spread":
+        return children[0]
     if node.op == "integral":
         return f"integral of {bare[0].removeprefix('sum')}", _ATOM
     if operation.tensor is None:
