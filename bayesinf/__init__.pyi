@@ -21,6 +21,7 @@ from .results.marginal import Marginal as Marginal
 from .results.odds import odds as odds
 from .results.propagation import propagate as propagate
 from .results.pymc_export import to_pymc as to_pymc
+from .spec.distributions.base import Distribution as Distribution
 from .spec.distributions.continuous import Beta as Beta
 from .spec.distributions.continuous import Cauchy as Cauchy
 from .spec.distributions.continuous import Exponential as Exponential
@@ -47,6 +48,7 @@ from .spec.distributions.vectors import MultivariateNormal as MultivariateNormal
 from .spec.error_models import Asymmetric as Asymmetric
 from .spec.error_models import AtLeast as AtLeast
 from .spec.error_models import Covariance as Covariance
+from .spec.error_models import ErrorModel as ErrorModel
 from .spec.error_models import ErrorOnError as ErrorOnError
 from .spec.error_models import Outliers as Outliers
 from .spec.expressions.expression import Expression as Expression
@@ -55,6 +57,7 @@ from .spec.expressions.shaping import take as take
 from .spec.model import Model as Model
 from .spec.model import average as average
 from .spec.observations.base import Likelihood as Likelihood
+from .spec.observations.base import Observation as Observation
 from .spec.observations.counting import Categories as Categories
 from .spec.observations.counting import Counts as Counts
 from .spec.observations.counting import Trials as Trials

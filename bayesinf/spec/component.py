@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, FrozenInstanceError, dataclass, field, fields
 from functools import cached_property
 from hashlib import sha256
 from types import MappingProxyType
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Reading, read, require
+from bayesinf.spec.arrays import Array, Random, Reading, Shape, as_array, read, require
 from bayesinf.spec.axes import Axes, meet, padded
 from bayesinf.spec.expressions.expression import (
     Constant,
@@ -20,6 +20,7 @@ from bayesinf.spec.expressions.expression import (
     as_expression,
     as_number,
     holds_expression,
+    placeholder,
 )
 from bayesinf.spec.expressions.graph import names, substitute, walk
 from bayesinf.spec.expressions.printing import numbers
@@ -27,11 +28,27 @@ from bayesinf.spec.expressions.protocols import Traced
 from bayesinf.spec.units import Unit, split
 
 _OPERAND = re.compile(r"[\w.]*\b(Operand|Expression)( \| None)?")
+_PLAIN = (str, int, float, type(None))
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def component[T](cls: type[T]) -> type[T]:
+    if "__dataclass_fields__" in vars(cls):
+        return cls
     return dataclass(frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))(cls)
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("bayesinf.")
+
+
+def name_of(kind: type) -> str:
+    """The name that saved fits and digests know a class by. That of a user's has its module."""
+    return kind.__name__ if is_built_in(kind) else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _parts(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
 
 
 def is_operand(item: Field[Any]) -> bool:
@@ -45,7 +62,9 @@ def holds_numbers(value: Any) -> bool:
 
 
 class Component:
-    """A frozen dataclass whose fields of type `Operand` are held as expressions.
+    """A frozen dataclass whose fields of type `Operand` or `Expression` are held as expressions.
+
+    A subclass from outside bayesinf needs no decorator: its annotations become its fields.
 
     Attributes:
         axes: The labels or bin edges that its arguments share.
@@ -64,9 +83,27 @@ class Component:
     else:
         axes, units = (), MappingProxyType({})
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not is_built_in(cls):
+            component(cls)
+            # This leaves a user's own @dataclass nothing to clash with or to replace.
+            del cls.__setattr__, cls.__delattr__
+            for name in ("__eq__", "__hash__", "__repr__"):
+                setattr(cls, name, getattr(cls, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(
+            f"a {type(self).__name__} cannot be changed. A subclass declares each of its "
+            f"arguments as a field, as in `{name}: bi.Expression`, and needs no __init__"
+        )
+
     def __post_init__(self) -> None:
+        is_foreign = not is_built_in(type(self))
         for item in fields(self):
-            if is_operand(item):
+            if is_foreign and not is_operand(item):
+                self._store_anything(item.name)
+            elif is_operand(item):
                 if getattr(self, item.name) is None and isinstance(item.default, float):
                     self._set(**{item.name: item.default})
                 if getattr(self, item.name) is not None or item.default is not None:
@@ -74,6 +111,54 @@ class Component:
         if axes := meet(vars(self).pop("_met", {}), self._what("")):
             self._set(axes=axes)
         self.check()
+        if is_foreign:
+            self._formula()
+
+    def _formula(self) -> Expression:
+        """The log density of a user's class, checked. It tells one definition from another."""
+        raise NotImplementedError
+
+    def _elementwise(
+        self, hook: Callable[[Expression], Any], shape: Shape, ndim: int
+    ) -> Expression:
+        """A log density at stand-ins of this shape, whose last `ndim` axes make one value."""
+        what, wanted = self._what("log_density"), shape[: len(shape) - ndim]
+        found = as_expression(hook(placeholder(" x", shape)), f"the value of {what}")
+        if found.shape != wanted:
+            raise SpecError(
+                f"{what} must give the shape {wanted} for values of shape {shape}, and not "
+                f"{found.shape}. Leave out any sum over them; if it is level, add 0 * x"
+            )
+        return found
+
+    def _undefined(self, hook: str, need: str) -> SpecError:
+        return SpecError(f"{type(self).__name__} does not define `{hook}`, which {need}")
+
+    def _sampled(self: Any, rng: Random, shape: Shape) -> Array:
+        """What the hook `sample` gives. One number in place of many would be shared by all."""
+        found = as_array(self.sample(rng, shape), self._what("the value of sample"))
+        if found.shape != shape:
+            raise SpecError(
+                f"{self._what('sample')} must give the shape {shape}, not {found.shape}"
+            )
+        return found
+
+    def _overrides(self, base: type, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(base, hook)
+
+    def _store_anything(self, name: str) -> None:
+        """Put a field of a user's class into a form that can be compared and saved."""
+        value = getattr(self, name)
+        if isinstance(value, Component):
+            if value.units:
+                raise SpecError(f"{self._what(name)} has units; give it plain numbers")
+            self._note_axes(name, value.axes)
+        elif not holds_numbers(value):
+            self._store_expression(name)
+        elif isinstance(value, np.generic):
+            self._set(**{name: value.item()})
+        elif not all(isinstance(part, _PLAIN) for part in _parts(value)):
+            self._store_arrays(name)
 
     def _store_arrays(self, *names: str) -> None:
         """Turn what was given for these fields into read-only arrays."""
@@ -155,7 +240,7 @@ class Component:
     def expressions(self) -> tuple[Expression, ...]:
         found: list[Expression] = []
         for value in self.arguments.values():
-            for part in value if isinstance(value, tuple) else (value,):
+            for part in _parts(value):
                 if isinstance(part, Expression):
                     found.append(part)
                 elif isinstance(part, Component):
@@ -198,9 +283,11 @@ class Component:
 
     @cached_property
     def digest(self) -> bytes:
-        digest = sha256(type(self).__name__.encode())
+        digest = sha256(name_of(type(self)).encode())
+        if not is_built_in(type(self)):
+            digest.update(self._formula().digest)
         for value in self.arguments.values():
-            for part in value if isinstance(value, tuple) else (value,):
+            for part in _parts(value):
                 part = Constant(part) if isinstance(part, np.ndarray) else part
                 has_digest = isinstance(part, Expression | Component)
                 digest.update(part.digest if has_digest else repr(part).encode())

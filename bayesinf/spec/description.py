@@ -1,14 +1,23 @@
 """A model, written out."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Protocol
 
 from bayesinf.report import html
+from bayesinf.spec.correlations import Pairs
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.parameter import Parameter
 
-if TYPE_CHECKING:
-    from bayesinf.spec.model import Model
-    from bayesinf.spec.parameter import Parameter
+
+class Parts(Protocol):
+    """What there is to show of a model."""
+
+    observations: Mapping[str, Observation]
+    parameters: Mapping[str, Parameter]
+    correlations: Pairs
+    fixed: Mapping[str, Expression]
+    poi: str | None
 
 
 def _prior(parameter: Parameter) -> tuple[str, str]:
@@ -18,7 +27,7 @@ def _prior(parameter: Parameter) -> tuple[str, str]:
     return f"{parameter.name}{shape}", f"{parameter.prior}{unit}{note}"
 
 
-def _sections(model: Model) -> list[tuple[str, str, list[tuple[str, str]]]]:
+def _sections(model: Parts) -> list[tuple[str, str, list[tuple[str, str]]]]:
     """Each has a title, the sign between the two sides of its rows, and its rows."""
     sections = [
         ("Observations", ": ", [(name, str(o)) for name, o in model.observations.items()]),
@@ -29,14 +38,14 @@ def _sections(model: Model) -> list[tuple[str, str, list[tuple[str, str]]]]:
     return [section for section in sections if section[2]]
 
 
-def as_text(model: Model) -> str:
+def as_text(model: Parts) -> str:
     lines = ["Model"]
     for title, sign, rows in _sections(model):
         lines += [f"  {title}", *(f"    {sign.join(row)}" for row in rows)]
     return "\n".join(lines)
 
 
-def as_html(model: Model, most: int | None = None) -> html.Html:
+def as_html(model: Parts, most: int | None = None) -> html.Html:
     """A table, with at most so many rows in each section."""
     lines: list[list[str]] = []
     for title, _, rows in _sections(model):

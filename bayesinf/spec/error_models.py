@@ -12,10 +12,11 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
 from bayesinf.spec.arrays import Array, Random, Reading, Shape
+from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.continuous import student_t_log_cdf
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
@@ -23,7 +24,11 @@ from bayesinf.spec.units import Unit
 
 
 class ErrorModel(Component):
-    """The normalised density of the residuals."""
+    """The normalised density of the residuals, which are the values less their expectation.
+
+    A subclass declares each argument as a field of type `bi.Expression`, and defines
+    `log_density`, `quoted` and `sample`. For censored points it defines `log_tail` too.
+    """
 
     #: The points are independent, so each has its own likelihood and can be censored.
     independent: ClassVar[bool] = True
@@ -31,6 +36,8 @@ class ErrorModel(Component):
     can_widen: ClassVar[bool] = False
     #: It has `sigmas`, which a correlation with x can share.
     can_correlate: ClassVar[bool] = False
+    #: The residuals are normal, so that they have a chi-squared.
+    is_normal: ClassVar[bool] = False
     #: The fields that are in the unit of the data, or in its square if they are matrices.
     widths: ClassVar[tuple[str, ...]] = ()
 
@@ -55,7 +62,12 @@ class ErrorModel(Component):
     @property
     def quoted(self) -> Expression:
         """The error bar of each point, for pulls and plots."""
-        raise NotImplementedError
+        raise self._undefined("quoted", "gives the error bars of pulls and figures")
+
+    @property
+    def sides(self) -> tuple[Expression, Expression]:
+        """The error bars below and above each point."""
+        return self.quoted, self.quoted
 
     @property
     def shapes(self) -> dict[str, Any]:
@@ -63,20 +75,35 @@ class ErrorModel(Component):
         return {k: v for k, v in self.arguments.items() if isinstance(v, Expression)}
 
     def log_density(self, residual: Expression) -> Expression:
-        raise NotImplementedError
+        """The log density of each residual."""
+        raise self._undefined("log_density", "every error model needs")
+
+    def _formula(self) -> Expression:
+        shape = self._common_shape(**{key: value.shape for key, value in self.shapes.items()})
+        return self._elementwise(self.log_density, shape or (2,), 0 if self.independent else 1)
+
+    def logpdf(self, residual: Any) -> Any:
+        """The log density of residuals: an expression if they or an argument hold parameters."""
+        residual = as_expression(residual, self._what("the residual"))
+        axes = meet({"the residual": residual.axes, "the errors": self.axes}, self._what(""))
+        found = self.in_unit(None, self._what("a width")).log_density(residual.with_axes(()))
+        if isinstance(found, Constant):
+            return np.array(found.value)[()]
+        return found.with_axes(fitted(axes, found.shape))
 
     def log_tail(self, residual: Expression, upper: bool) -> Expression:
         """The log probability of a residual above this one, or below it."""
-        raise NotImplementedError
+        raise self._undefined("log_tail", "upper and lower limits need")
 
     def widened(self, scatter: Expression) -> "ErrorModel":
         return self.replace(sigmas=np.sqrt(self.quoted**2 + scatter**2))
 
     def draw(self, point: Mapping[str, Any], rng: Random, shape: Shape) -> Array:
-        return self.evaluated(point).sample(rng, shape)
+        return self.evaluated(point)._sampled(rng, shape)
 
     def sample(self, rng: Random, shape: Shape) -> Array:
-        raise NotImplementedError
+        """Random residuals of this shape. The arguments are numbers by then."""
+        raise self._undefined("sample", "toys need")
 
 
 @component
@@ -120,7 +147,7 @@ class _Scaled(ErrorModel):
 class Sigmas(_Scaled):
     """Independent normal errors: what plain numbers stand for."""
 
-    can_widen = True
+    can_widen = is_normal = True
 
     def check(self) -> None:
         # An error of 0 is sound beside a scatter, so it is the observation that refuses one.
@@ -211,6 +238,12 @@ class Outliers(_Scaled):
         good = apply(op, r) + np.log1p(-self.fraction)
         return good, bad - np.log(self.inflation) if op == "normal" else bad
 
+    def log_odds_of_fitting(self, residual: Expression, upper: bool | None = None) -> Expression:
+        """The log odds that a point is no outlier. A limit has a side, as in `log_tail`."""
+        r = (-residual if upper else residual) / self.sigmas
+        good, bad = self.log_parts(r, "normal" if upper is None else "log_ndtr")
+        return good - bad
+
     def _mixture(self, r: Expression, op: str) -> Expression:
         beyond = (self.fraction < 0) | (self.fraction > 1) | (self.inflation <= 0)
         return wall(beyond, np.logaddexp(*self.log_parts(r, op)))
@@ -231,7 +264,7 @@ class Covariance(ErrorModel):
 
     matrix: Operand
     independent = False
-    can_widen = True
+    can_widen = is_normal = True
     widths = square = ("matrix",)
 
     def check(self) -> None:
@@ -303,6 +336,10 @@ class Asymmetric(ErrorModel):
     @property
     def quoted(self) -> Expression:
         return np.sqrt(self.plus) * np.sqrt(self.minus)
+
+    @property
+    def sides(self) -> tuple[Expression, Expression]:
+        return self.minus, self.plus
 
     @property
     def _skew(self) -> Any:

@@ -30,6 +30,7 @@ from bayesinf.spec.expressions.graph import (
     walk,
 )
 from bayesinf.spec.expressions.shaping import broadcast_to
+from bayesinf.spec.network import network
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter, parameters_of
@@ -273,7 +274,6 @@ class Model:
         relations, and dashed ones functional. In a large model, alike parameters share a box.
         """
         from bayesinf.report.figures.network import figure
-        from bayesinf.spec.network import network
 
         return figure(*network(self), ax)
 

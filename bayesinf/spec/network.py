@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
+from bayesinf.spec.description import Parts
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import names
-from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.measurements import Measured
@@ -18,7 +18,7 @@ type _Nodes = dict[Hashable, tuple[list[str], str]]
 type _Arrows = dict[tuple[Any, Any], str]
 
 
-def network(model: Model) -> tuple[_Nodes, _Arrows]:
+def network(model: Parts) -> tuple[_Nodes, _Arrows]:
     """The text and the kind of each node, and the kind of each arrow."""
     nodes: _Nodes = {}
     arrows: _Arrows = {}
@@ -63,7 +63,7 @@ def _parts(observation: Observation) -> tuple[list[Any], list[Any]]:
     return list(observation.expressions), []
 
 
-def _grouped(model: Model, nodes: _Nodes, arrows: _Arrows) -> tuple[_Nodes, _Arrows]:
+def _grouped(model: Parts, nodes: _Nodes, arrows: _Arrows) -> tuple[_Nodes, _Arrows]:
     """Parameters with no parents share a box if they have the same children; then the rest do."""
     if len(model.parameters) <= MOST_PARAMETERS:
         return nodes, arrows

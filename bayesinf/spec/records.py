@@ -1,62 +1,48 @@
-"""A model as plain data, and back. Reading builds only what the two tables here name."""
+"""A model as plain data, and back. Reading imports and runs nothing that a record names."""
 
 from dataclasses import astuple, fields
+from functools import cache
+from importlib import import_module
 from operator import attrgetter
+from pkgutil import walk_packages
 from typing import Any
 
 import numpy as np
 
+from bayesinf import spec
 from bayesinf.errors import SpecError
-from bayesinf.spec import error_models, spectrum
 from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import MOST_ELEMENTS
 from bayesinf.spec.axes import Axis
-from bayesinf.spec.component import Component
-from bayesinf.spec.distributions import (
-    continuous,
-    discrete,
-    flat,
-    maxent,
-    population,
-    shapes,
-    split_normal,
-    tabulated,
-    vectors,
-)
+from bayesinf.spec.component import Component, is_built_in, name_of
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
 from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.model import Model, assemble
-from bayesinf.spec.observations import base, counting, curve, events, measurements
-from bayesinf.spec.observations import tabulated as grids
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.units import Unit
 
-#: Saved fits hold these names, and the names of the fields of each.
-COMPONENTS: dict[str, Any] = {
-    name: getattr(module, name)
-    for module, names in {
-        continuous: "Beta Cauchy Exponential Gamma LogNormal Normal Sideband StudentT",
-        discrete: "Discrete",
-        flat: "Flat LogUniform PowerLaw Uniform",
-        maxent: "ContinuousMaxEnt DiscreteMaxEnt",
-        population: "NormalMixture",
-        shapes: "Bernstein CrystalBall Shape Voigt",
-        split_normal: "SplitNormal",
-        tabulated: "Histogram Tabulated",
-        vectors: "Dirichlet MultivariateNormal",
-        error_models: "Asymmetric AtLeast Covariance ErrorOnError Outliers Sigmas",
-        spectrum: "Spectrum",
-        base: "Likelihood",
-        counting: "Categories Counts Trials",
-        curve: "Curve",
-        events: "Events",
-        measurements: "Measurements",
-        grids: "GridLikelihood",
-    }.items()
-    for name in names.split()
-}
-
 type Item = Expression | Component
+
+
+class UnknownClass(SpecError):
+    """A sound record names a user's class that is not defined here as it was then."""
+
+
+@cache
+def _import_built_ins() -> None:
+    for module in walk_packages(spec.__path__, f"{spec.__name__}."):
+        import_module(module.name)
+
+
+def classes() -> dict[str, type[Component]]:
+    """Every class of component that exists, by the name that records know it by.
+
+    Of classes that share a name, as after a notebook's cell is run again, the last one counts.
+    """
+    _import_built_ins()
+    found = postorder([Component], type.__subclasses__, id)
+    concrete = [kind for kind in found if "__dataclass_fields__" in vars(kind)]
+    return {name_of(kind): kind for kind in concrete}
 
 
 def _parts(item: Item) -> list[Item]:
@@ -88,8 +74,7 @@ def record_of(model: Model) -> dict[str, Any]:
             if item.op == "placeholder":
                 return ["placeholder", item.static[0], item.shape]
             return ["operation", item.op, plain(item.children), item.static]
-        if COMPONENTS.get(kind := type(item).__name__) is not type(item):
-            raise SpecError(f"a {kind} is not part of bayesinf, so it cannot be saved")
+        kind = name_of(type(item))
         arguments = {key: plain(value) for key, value in item.arguments.items()}
         return ["component", kind, arguments, *([notes] if (notes := _written_notes(item)) else [])]
 
@@ -106,6 +91,7 @@ def record_of(model: Model) -> dict[str, Any]:
 def model_of(record: dict[str, Any]) -> Model:
     """The model of a record. One that is malformed raises whatever it runs into."""
     items: list[Item] = []
+    known = classes()
 
     def built(value: Any) -> Any:
         if isinstance(value, list):
@@ -115,7 +101,7 @@ def model_of(record: dict[str, Any]) -> Model:
     for kind, *arguments in record["items"]:
         if kind == "component":
             name, given, *notes = arguments
-            component = _component(COMPONENTS[name], {k: built(v) for k, v in given.items()})
+            component = _component(_class(name, known), {k: built(v) for k, v in given.items()})
             component._set(**_read_notes(component, *notes) if notes else {})
             items.append(component)
         else:
@@ -153,9 +139,21 @@ def _read_notes(component: Component, written: dict[str, Any]) -> dict[str, Any]
     return notes
 
 
+def _class(name: str, known: dict[str, type[Component]]) -> type[Component]:
+    module, _, own = name.rpartition(":")
+    if module and name not in known:
+        remedy = "define it again" if module == "__main__" else f"import {module}"
+        raise UnknownClass(
+            f"it holds a {own}, which is not part of bayesinf. Loading runs no code, "
+            f"so {remedy} first"
+        )
+    return known[name]
+
+
 def _component(kind: Any, arguments: dict[str, Any]) -> Component:
     if arguments.keys() != {item.name for item in fields(kind)}:
-        raise SpecError(f"a {kind.__name__} has the fields {', '.join(arguments)}")
+        error = SpecError if is_built_in(kind) else UnknownClass
+        raise error(f"it was saved when a {kind.__name__} had the fields {', '.join(arguments)}")
     # The fields are in their stored form already: a function, for one, has been traced.
     component = object.__new__(kind)
     component._set(**arguments)

@@ -33,7 +33,7 @@ class Spectrum(Component):
     def of(cls, given: Any) -> "Spectrum":
         if isinstance(given, Spectrum):
             return given
-        if not hasattr(type(given), "within") or given.value_shape:
+        if not hasattr(type(given), "within") or given.is_discrete or given.value_shape:
             raise SpecError(
                 "a spectrum is a sum of yields times continuous distributions of one variable, "
                 f"such as n * bi.Normal(mass, width), and cannot hold {given!r}"
@@ -87,6 +87,13 @@ class Spectrum(Component):
     @property
     def total(self) -> Expression:
         return apply("add", *self.yields)
+
+    def name_of(self, term: int) -> str:
+        """What a legend calls a term: its yield, or its shape if the yield is fixed."""
+        size = self.yields[term]
+        if isinstance(size, Constant):
+            return type(self.shapes[term]).__name__
+        return getattr(size, "label", "") or str(size)
 
     def parts(self, lower: float, upper: float) -> list[tuple[Any, Any]]:
         """The yields and their shapes, each cut to the range and normalised in it."""

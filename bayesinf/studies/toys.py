@@ -10,13 +10,11 @@ from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
 from bayesinf.results.fit import Fit
 from bayesinf.results.sampling import check_seed
-from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate_at, names
 from bayesinf.spec.model import Model
-from bayesinf.spec.observations.curve import Curve
-from bayesinf.spec.observations.events import Events
 from bayesinf.spec.parameter import Parameter
 
 
@@ -103,11 +101,8 @@ class Truth:
             # Each source that is left has a conditional normal prior, or else just one value.
             for name, left in joint.given(known)[0].items():
                 point[name] = np.array(float(left.mean if isinstance(left, Normal) else left))
-        true_x = {
-            curve.latent.name: curve.x[curve.uncertain]
-            for curve in self.model.observations.values()
-            if isinstance(curve, Curve) and isinstance(curve.latent, Parameter)
-        }
+        observations = self.model.observations.values()
+        true_x = {name: x for o in observations for name, x in o.latent_values.items()}
         point = {k: x for k, x in true_x.items() if k not in self.following} | point
         used = names(*(e for o in self.model.observations.values() for e in o.expressions))
         known = {k: v for k, v in point.items() if k in used or k in self.given}
@@ -177,19 +172,5 @@ def asimov(model: Model, truth: Any) -> Model:
 
     A fit gives its medians. What a dict leaves out is at the peak of its prior, or else its median.
     """
-    point, observations = Truth(model, truth).centre(), []
-    for observation in model.observations.values():
-        if isinstance(observation, Events):
-            raise SpecError(f"Events {observation.name!r} have no expected data; use binned Counts")
-        if getattr(observation, "is_censored", False):
-            raise SpecError(
-                f"{observation.name!r} has censored points, which have no expected data"
-            )
-        if isinstance(observation, Curve):
-            observation = observation.replace(x=as_array(evaluate_at(observation.true_x, point)))
-        expected = np.broadcast_to(
-            evaluate_at(observation.prediction, point), observation.data.shape or (1,)
-        )
-        data = as_array(expected.reshape(observation.data.shape))
-        observations.append(observation.replace(**{observation.data_field: data}))
-    return model.with_observations(observations)
+    point = Truth(model, truth).centre()
+    return model.with_observations(o.at_expectation(point) for o in model.observations.values())

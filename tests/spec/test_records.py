@@ -1,10 +1,10 @@
 import numpy as np
-import pytest
 
 import bayesinf as bi
 from bayesinf.results.storage.saving import packed, unpacked
 from bayesinf.spec import records
-from bayesinf.spec.component import Component, component
+from bayesinf.spec.component import Component, is_built_in
+from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.observations.tabulated import GridLikelihood
 
 # A change to this table changes the format of saved fits, and needs a migration.
@@ -104,19 +104,15 @@ def test_every_component_comes_back_as_it_was():
     record = records.record_of(model)
     held = {item[1]: " ".join(item[2]) for item in record["items"] if item[0] == "component"}
     assert held == FIELDS
-    assert held.keys() == records.COMPONENTS.keys()
     back = records.model_of(unpacked(packed(record)))
     assert (back.digest, str(back), back.poi) == (model.digest, str(model), "m")
     for name, observation in model.observations.items():
         assert back.observations[name].pointwise.shape == observation.pointwise.shape
 
 
-def test_every_public_component_can_be_saved():
-    public = {
-        k for k in bi.__all__ if isinstance(v := getattr(bi, k), type) and issubclass(v, Component)
-    }
-    # These two only make others.
-    assert public - records.COMPONENTS.keys() == {"MaxEnt", "Population"}
+def test_our_classes_have_distinct_names():
+    ours = [kind for kind in postorder([Component], type.__subclasses__, id) if is_built_in(kind)]
+    assert len({kind.__name__ for kind in ours}) == len(ours)
 
 
 def test_a_graph_of_any_depth_is_recorded():
@@ -125,12 +121,3 @@ def test_a_graph_of_any_depth_is_recorded():
         x = np.sin(x)
     model = bi.Model(bi.Likelihood("deep", x))
     assert records.model_of(unpacked(packed(records.record_of(model)))).digest == model.digest
-
-
-def test_a_users_own_class_is_refused_by_name():
-    @component
-    class Mine(bi.Normal):
-        pass
-
-    with pytest.raises(bi.SpecError, match="a Mine is not part of bayesinf"):
-        records.record_of(bi.Model(bi.Likelihood("y", bi.Parameter("x", Mine(0, 1)))))

@@ -4,6 +4,7 @@ import operator
 import pickle
 
 import astropy.units as u
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pint
@@ -224,3 +225,13 @@ def test_what_only_looks_like_a_unit_is_none():
     assert measured(pd.Series({"unit": 1.0, "magnitude": 2.0}), 1).unit is None
     assert bi.Counts("n", [3, 4] * u.ct, M).observed.tolist() == [3, 4]
     assert bi.Tabulated([0, 2], [1, 1] / u.GeV).pdf(1) == pytest.approx(0.5)
+
+
+def test_figures_show_the_units():
+    curve = bi.Curve("c", [1, 2] * u.s, [3, 5] * u.m, lambda x: M * x, y_errors=1 * u.dm)
+    events = bi.Events("e", [2, 3] * u.GeV, bi.Normal(M, 1), range=(0, 5))
+    fit = bi.fit(bi.Model(curve, events), seed=1)
+    for name, labels in ("c", ("y [m]", "x [s]")), ("e", ("Events / 1 GeV", "e [GeV]")):
+        above, below = fit.plot(name).axes
+        assert (above.get_ylabel(), below.get_xlabel()) == labels
+    plt.close("all")

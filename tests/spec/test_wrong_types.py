@@ -163,4 +163,4 @@ def test_the_table_is_sound_and_whole():
         use(make(**arguments))
     public = [getattr(bi, name) for name in bi.__all__]
     components = {v for v in public if inspect.isclass(v) and issubclass(v, Component)}
-    assert {kind for kind in components if kind.__module__.split(".")[-1] != "base"} <= CALLS.keys()
+    assert components - {bi.Distribution, bi.ErrorModel, bi.Observation} <= CALLS.keys()

@@ -12,7 +12,6 @@ from bayesinf.results.solution import Solution
 from bayesinf.results.summaries.verdict import leading
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.graph import evaluate
-from bayesinf.spec.observations.curve import Curve
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -84,7 +83,7 @@ def to_arviz(
             integrated = solution.plan.model.observations.get(name, observation).pointwise
             term = (
                 integrated
-                if integrated.shape == data.shape and isinstance(observation, Curve)
+                if integrated.shape == data.shape and observation.latent_values
                 else observation.pointwise
             )
             pointwise = evaluate(np.atleast_1d(term), values)

@@ -18,6 +18,7 @@ from bayesinf.report import files
 from bayesinf.results.solution import Solution
 from bayesinf.results.storage import export
 from bayesinf.results.storage.state import solution_of, state_of
+from bayesinf.spec.records import UnknownClass
 
 FORMAT = 1
 #: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
@@ -87,6 +88,8 @@ def load(path: Any) -> Solution:
         found, parts = _read(file)
         if parts:
             return solution_of(unpacked(parts))
+    except UnknownClass as error:
+        raise SpecError(f"cannot load {path}: {error}") from None
     # A damaged file can fail anywhere in HDF5 or in the checks of the model, and in any way.
     except Exception as error:
         raise SpecError(f"{path} is damaged, or is not a saved fit: {error}") from error

@@ -30,9 +30,7 @@ class Row(NamedTuple):
 def leading(solution: Solution) -> list[Parameter]:
     """The parameters worth showing, with that of interest first and sources last."""
     model = solution.model
-    latent = {
-        getattr(getattr(o, "latent", None), "name", None) for o in model.observations.values()
-    }
+    latent = {name for o in model.observations.values() for name in o.latent_values}
     own = {name for o in model.observations.values() for name in o.own_parameters}
     order = sorted(
         model.parameters.values(),

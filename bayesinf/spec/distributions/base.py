@@ -12,9 +12,11 @@ from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, is_whole
 from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.distributions.bisection import bisect
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.formulas import log_difference
 from bayesinf.spec.expressions.tracing import where
+from bayesinf.spec.spectrum import Spectrum
 
 
 def is_open(end: Expression) -> bool:
@@ -22,25 +24,37 @@ def is_open(end: Expression) -> bool:
 
 
 class Distribution(Component):
-    """A normalised density, whose arguments may be expressions."""
+    """A normalised density, whose arguments may be expressions.
+
+    A subclass declares each argument as a field of type `bi.Expression`, and defines
+    `log_density` and `cumulative`, and `bounds` if it has any.
+    """
 
     # Makes NumPy and expressions leave `yield * distribution` to us.
     __array_ufunc__: ClassVar[None] = None
 
     #: The density may fall as a power, so that a mean or a variance may not exist.
-    heavy_tailed: ClassVar[bool] = False
+    heavy_tailed: ClassVar[bool] = True
     #: Priors of this family can be joined into one that has arrays for arguments.
     can_join: ClassVar[bool] = True
     #: The density may vanish within the support.
     has_gaps: ClassVar[bool] = False
     #: It takes only separate values.
     is_discrete: ClassVar[bool] = False
+    #: Its formula may dip below zero; `signed_density` then shows it.
+    may_be_negative: ClassVar[bool] = False
     #: The number of trailing axes that make up one draw.
     event_ndim: ClassVar[int] = 0
 
     @property
+    def bounds(self) -> tuple[Operand, Operand]:
+        """The lowest and the highest value, as numbers or expressions."""
+        return -inf, inf
+
+    @property
     def support(self) -> tuple[Expression, Expression]:
-        return Constant(-inf), Constant(inf)
+        lower, upper = (as_expression(end, self._what("bounds")) for end in self.bounds)
+        return lower, upper
 
     @property
     def value_shape(self) -> Shape:
@@ -64,7 +78,11 @@ class Distribution(Component):
 
     def log_density(self, x: Expression) -> Expression:
         """The log density of an x that is known to lie within the support."""
-        raise NotImplementedError
+        raise self._undefined("log_density", "every distribution needs")
+
+    def _formula(self) -> Expression:
+        density = self._elementwise(self.log_density, (2, *self.value_shape), self.event_ndim)
+        return apply("add", density.sum(), *(end.sum() for end in self.support))
 
     def log_density_anywhere(self, x: Expression) -> Expression:
         lower, upper = self.support
@@ -73,11 +91,23 @@ class Distribution(Component):
 
     def log_probability(self, lower: Expression, upper: Expression) -> Expression:
         """ln P(lower < x < upper), for limits within the support. Accurate far in a tail."""
-        raise SpecError(f"{type(self).__name__} has no cumulative distribution")
+        if not self._overrides(Distribution, "cumulative"):
+            raise self._undefined("cumulative", "is needed for a cdf, a draw or a range")
+        start, end = self.support
+        # The formula need not hold at the very ends, least of all at infinite ones.
+        below = 0.0 if lower.digest == start.digest else self._between_ends(lower)
+        above = 1.0 if upper.digest == end.digest else self._between_ends(upper)
+        return np.log(as_expression(above - below))
+
+    def _between_ends(self, x: Expression) -> Expression:
+        lower, upper = self.support
+        inside = self.cumulative(np.clip(x, lower, upper))
+        at_end = self.cumulative(lower) if self.is_discrete else 0.0
+        return where(x >= upper, 1.0, where(x > lower, inside, where(x == lower, at_end, 0.0)))
 
     def quantile(self, probability: Array) -> Array:
         """The values that uniform random numbers stand for. The arguments must be numbers."""
-        raise NotImplementedError
+        return bisect(self.cdf, probability, *(np.asarray(end) for end in self.support))
 
     def cumulative(self, x: Expression) -> Expression:
         """The probability of a value no larger than an x that lies within the support."""
@@ -94,13 +124,7 @@ class Distribution(Component):
     def cdf(self, x: Any) -> Any:
         """The probability of a value no larger than x: an expression where `pdf` gives one."""
         self._need_proper("cdf")
-        return self._at_points(x, self._cumulative_anywhere)
-
-    def _cumulative_anywhere(self, x: Expression) -> Expression:
-        lower, upper = self.support
-        inside = self.cumulative(np.clip(x, lower, upper))
-        at_end = 0.0 if not self.is_discrete else self.cumulative(lower)
-        return where(x >= upper, 1.0, where(x > lower, inside, at_end * (x == lower)))
+        return self._at_points(x, self._between_ends)
 
     def _at_points(self, given: Any, function: Callable[[Expression], Expression]) -> Any:
         x = as_expression(given, self._what("x"))
@@ -132,7 +156,32 @@ class Distribution(Component):
         if not is_source and not all(is_whole(part) and part >= 0 for part in parts):
             raise SpecError(f"seed must be a whole number from 0, or None, not {seed!r}")
         rng = np.random.default_rng(seed)
-        return self.quantile(rng.random((n, *self.value_shape)))
+        return np.asarray(self.quantile(rng.random((n, *self.value_shape))))
+
+    def within(self, lower: float, upper: float) -> "Distribution":
+        """The same shape, cut to a range and normalised in it."""
+        if (lower, upper) == (-inf, inf):
+            return self
+        start, end = self.support
+        start = start if lower == -inf else np.maximum(start, lower)
+        return _Cut(self, start, end if upper == inf else np.minimum(end, upper))
+
+    @property
+    def jumps(self) -> list[float]:
+        """The fixed places where the density is not smooth."""
+        return [float(end) for end in self.support if isinstance(end, Constant)]
+
+    def __mul__(self, size: Operand) -> Spectrum:
+        return Spectrum.of(self) * size
+
+    def __add__(self, other: Any) -> Spectrum:
+        return Spectrum.of(self) + other
+
+    __rmul__, __radd__ = __mul__, __add__
+
+    def binned(self, edges: Any) -> Expression:
+        """The probability of each bin, normalised over all of them."""
+        return Spectrum.of(self).binned(edges)
 
     def plot(self, ax: Any = None, label: str | None = None) -> Any:
         """The density, as a matplotlib figure. `label` names it in the legend."""
@@ -161,37 +210,13 @@ class Bounded(Distribution):
     upper: Operand
     #: The support before truncation.
     natural: ClassVar[tuple[float, float]] = (-inf, inf)
-    #: Its formula may dip below zero; `signed_density` then shows it.
-    may_be_negative: ClassVar[bool] = False
+    heavy_tailed = False
 
     def within(self, lower: float, upper: float) -> Self:
-        """The same shape, cut to a range and normalised in it."""
         return self.replace(
             lower=self.lower if lower == -inf else np.maximum(self.lower, lower),
             upper=self.upper if upper == inf else np.minimum(self.upper, upper),
         )
-
-    @property
-    def jumps(self) -> list[float]:
-        """The fixed places where the density is not smooth."""
-        return [float(end) for end in self.support if isinstance(end, Constant)]
-
-    def _spectrum(self) -> Any:
-        from bayesinf.spec.spectrum import Spectrum
-
-        return Spectrum.of(self)
-
-    def __mul__(self, size: Operand) -> Any:
-        return self._spectrum() * size
-
-    def __add__(self, other: Any) -> Any:
-        return self._spectrum() + other
-
-    __rmul__, __radd__ = __mul__, __add__
-
-    def binned(self, edges: Any) -> Expression:
-        """The probability of each bin, normalised over all of them."""
-        return self._spectrum().binned(edges)
 
     @property
     def support(self) -> tuple[Expression, Expression]:
@@ -214,6 +239,38 @@ class Bounded(Distribution):
         if isinstance(lower, Constant) and isinstance(upper, Constant):
             rule = f"it must lie below the upper end, {upper}"
             self._require("lower", lower, lower.value < upper.value, rule)
+
+
+@component
+class _Cut(Bounded):
+    """A distribution that has no `lower=` and `upper=` of its own, cut to a range."""
+
+    whole: Distribution
+    lower: Operand
+    upper: Operand
+
+    @property
+    def peak(self) -> Expression | None:
+        return self.whole.peak
+
+    @property
+    def jumps(self) -> list[float]:
+        return [*super().jumps, *self.whole.jumps]
+
+    @property
+    def _log_mass(self) -> Expression:
+        return self.whole.log_probability(*self.support)
+
+    def log_density(self, x: Expression) -> Expression:
+        return self.whole.log_density(x) - self._log_mass
+
+    def log_probability(self, lower: Expression, upper: Expression) -> Expression:
+        return self.whole.log_probability(lower, upper) - self._log_mass
+
+    def quantile(self, probability: Array) -> Array:
+        below, above = (self.whole.cdf(end) for end in self.support)
+        found = self.whole.quantile(below + (above - below) * probability)
+        return np.clip(np.asarray(found), self.lower.value, self.upper.value)
 
 
 @component

@@ -32,6 +32,7 @@ class Discrete(Distribution):
     values: Any
     weights: Operand
     is_discrete = True
+    heavy_tailed = False
 
     def __init__(self, values: Any, probabilities: Operand = None) -> None:
         if isinstance(values, Mapping) and probabilities is None:

@@ -8,8 +8,6 @@ from bayesinf.errors import SpecError
 from bayesinf.report.figures import densities
 from bayesinf.report.figures.densities import Density
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.distributions.discrete import Discrete
 
 #: The quantiles from which `grid` chooses what to show.
 LEVELS = np.array([3e-4, 0.025, 0.16, 0.84, 0.975, 1 - 3e-4])
@@ -32,21 +30,21 @@ def grid(quantiles: Array, support: Any, is_positive: bool) -> tuple[Array, bool
     return (np.exp(x) if log else x).clip(*support), log
 
 
-def curve(distribution: Distribution, x: Array, label: str) -> Density:
-    if isinstance(distribution, Discrete):
+def curve(distribution: Any, x: Array, label: str) -> Density:
+    if distribution.is_discrete:
         shares = np.array(list(distribution.probabilities.values()))
         return Density(distribution.values, shares, label, discrete=True)
     y = distribution.pdf(x)
     return Density(x[np.isfinite(y)], y[np.isfinite(y)], label)
 
 
-def figure(distribution: Distribution, ax: Any, label: str | None) -> Any:
+def figure(distribution: Any, ax: Any, label: str | None) -> Any:
     distribution.need_numbers("plot")
     if distribution.value_shape:
         raise SpecError(f"{distribution} is of a vector, and only a single number can be plotted")
     lower, upper = support = [float(end) for end in distribution.support]
     label, log = distribution.brief(40) if label is None else label, False
-    if isinstance(distribution, Discrete):
+    if distribution.is_discrete:
         x = distribution.values
     elif distribution.is_proper:
         x, log = grid(np.sort(distribution.quantile(LEVELS)), support, lower >= 0)
@@ -55,7 +53,7 @@ def figure(distribution: Distribution, ax: Any, label: str | None) -> Any:
             x = np.linspace(*np.clip(bulk + np.array([-8, 8]) * np.ptp(bulk), x[0], x[-1]), len(x))
         # Even steps could miss a narrow peak.
         inner = distribution.quantile(np.linspace(0, 1, 400)[1:-1])
-        x = np.union1d(x, np.append(inner, getattr(distribution, "jumps", [])).clip(x[0], x[-1]))
+        x = np.union1d(x, np.append(inner, distribution.jumps).clip(x[0], x[-1]))
     else:
         # It has no bulk, so a stretch next to its bound stands for it.
         start = (

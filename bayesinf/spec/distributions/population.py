@@ -24,6 +24,7 @@ class NormalMixture(Distribution):
     weights: Operand
     means: Operand
     sigmas: Operand
+    heavy_tailed = False
 
     @property
     def value_shape(self) -> Shape:

@@ -20,6 +20,7 @@ class MultivariateNormal(Distribution):
     mean: Operand
     covariance: Operand
     square = ("covariance",)
+    heavy_tailed = False
     event_ndim = 1
 
     def check(self) -> None:
@@ -49,6 +50,7 @@ class Dirichlet(Distribution):
     """Fractions that add up to 1, with density proportional to prod(x**(concentrations - 1))."""
 
     concentrations: Operand
+    heavy_tailed = False
     event_ndim = 1
 
     def check(self) -> None:

@@ -1,132 +1,57 @@
 """What every observation offers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Random, Reading, as_array, check_name, read
-from bayesinf.spec.axes import Axes, Axis, fitted, labelled, meet, of_table
-from bayesinf.spec.component import Component, component, holds_numbers
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
-from bayesinf.spec.units import Unit
+from bayesinf.spec.arrays import Array, Random, Shape, as_array
+from bayesinf.spec.component import component
+from bayesinf.spec.expressions.expression import (
+    Constant,
+    Expression,
+    Operand,
+    as_expression,
+    placeholder,
+)
+from bayesinf.spec.expressions.graph import evaluate, evaluate_at
+from bayesinf.spec.expressions.shaping import broadcast_to, ravel, total
+from bayesinf.spec.observations.data import Data
+from bayesinf.spec.observations.picture import Line, Median, Picture, placed
+
+#: The values of the parameters by name, each with a leading axis of draws.
+type Draws = Mapping[str, Array]
+#: A user's measure of misfit, from the data and their prediction.
+type Statistic = Callable[[Array, Array], float]
 
 
 @component
-class Observation(Component):
-    """Named data, and their log likelihood as an expression."""
+class Observation(Data):
+    """Named data, and their log likelihood as an expression.
 
-    name: str
-    labels: Sequence[str] | None = field(default=None, kw_only=True)
+    A subclass declares its data as its first field, and each other argument as a field of type
+    `bi.Expression`. It defines `log_density`; `sample`, for toys; and `prediction` and `noise`,
+    for residuals and figures.
+    """
 
-    #: The field that holds the data.
-    data_field: ClassVar[str]
-    #: Whether the order of the points means something.
-    is_ordered: ClassVar[bool] = True
     #: What makes the likelihood vanish, and what to do about it.
     wall: ClassVar[str] = "its likelihood is zero"
     #: What to do if the likelihood is NaN.
     undefined: ClassVar[str] = "Bound the priors, or guard roots and logarithms with np.where"
-    #: The fields that keep the unit that they come with.
-    with_units: ClassVar[tuple[str, ...]] = ()
-    #: The fields that are errors, each with the field into whose unit it is converted.
-    spreads: ClassVar[Mapping[str, str]] = {}
-
-    def __post_init__(self) -> None:
-        check_name(self.name, type(self).__name__)
-        if self.labels is not None:
-            self._note_axes("labels", of_table(self.labels))
-            self._set(labels=tuple(map(str, np.ravel(np.array(self.labels, dtype=object)))))
-        super().__post_init__()
-        vars(self).pop("_scaled", None)
-        self._set(axes=fitted(self.axes, self.data.shape) if self.is_ordered else ())
-        if axis := self._named_axis:
-            if self.labels is None:
-                self._set(labels=tuple(axis.keys.tolist()))
-            given = replace(labelled(self.labels), moved=True)
-            meet({self.data_field: (axis,), "labels=": (given,)}, self._what(""))
-
-    @property
-    def _named_axis(self) -> Axis | None:
-        """The axis of a list of points that came with names, which then are their labels."""
-        axis = self.axes[0] if len(self.axes) == 1 else None
-        return axis if axis and axis.is_text else None
-
-    def _what(self, argument: str) -> str:
-        return f"{type(self).__name__} {self.name!r}: {argument}"
-
-    def _store_arrays(self, *names: str) -> None:
-        check_name(self.name, type(self).__name__)
-        given = [n for n in names if getattr(self, n) is not None or n == self.data_field]
-        super()._store_arrays(*given)
-
-    def _numbers(self, name: str, reading: Reading) -> Any:
-        what = self._what(name)
-        if name == "x":
-            reading.require_no_histogram(what, "Give its .axes[0].centers")
-        if name in self.spreads:
-            self._require_own_unit(name, reading.unit is not None or not reading.values.any())
-            return reading.to(self.units.get(self.spreads[name]), what, spread=True)
-        if name in self.with_units and reading.unit:
-            if reading.unit.dimension:
-                self._set(units={**self.units, name: reading.unit})
-                return reading.values
-            vars(self).setdefault("_scaled", {})[name] = reading.unit
-        return reading.plain(what)
-
-    def _require_own_unit(self, name: str, has_one: bool) -> None:
-        """Beside 5 %, which becomes 0.05, a plain error of 0.1 could mean two things."""
-        if not has_one and (unit := vars(self).get("_scaled", {}).get(self.spreads[name])):
-            raise SpecError(
-                f"{self._what(self.spreads[name])} is in {unit}, which becomes a plain number, "
-                f"but {name} has no unit. Give both in {unit}, or both as plain numbers"
-            )
-
-    @property
-    def unit(self) -> Unit | None:
-        """The unit that the data came with."""
-        return self.units.get(self.data_field)
-
-    def _in_own_unit(self, name: str, given: Any, what: str) -> Expression:
-        """New values for a field, such as the x of a prediction, in the unit of that field."""
-        if holds_numbers(given):
-            return Constant(read(given, what).to(self.units.get(name), what))
-        return as_expression(given, what).with_axes(())
-
-    def check(self) -> None:
-        if self.labels is not None and len(self.labels) != self.data.size:
-            raise SpecError(
-                f"{self._what('labels')} has {len(self.labels)} entries for {self.data.size} points"
-            )
-        rule = "it must be a finite number; leave the point out if it was not measured"
-        self._require(self.data_field, self.data, np.isfinite(self.data), rule)
-        super().check()
-
-    def _require_shape(self, **others: Any) -> None:
-        """Each of the others must be one value, or one for each point."""
-        shape = self.data.shape
-        for name, other in others.items():
-            own = () if other is None else other.shape
-            pairs = zip(reversed(own), reversed(shape or (1,)), strict=False)
-            lone = own == (1,) and self.data.size > 1
-            if lone or len(own) > max(len(shape), 1) or any(a not in (1, b) for a, b in pairs):
-                first = min(np.prod(own, dtype=int), self.data.size)
-                raise SpecError(
-                    f"{self._what(self.data_field)} has shape {shape} but {name} has shape "
-                    f"{own}, so the lengths differ and index {first} has no partner"
-                )
-
-    @property
-    def data(self) -> Array:
-        return getattr(self, self.data_field)
+    #: What a figure calls one point, and its value.
+    nouns: ClassVar[tuple[str, str]] = ("Point", "Value")
 
     @property
     def own_parameters(self) -> list[str]:
         """The parameters that it made itself, whose names begin with its own."""
         return []
+
+    @property
+    def latent_values(self) -> dict[str, Array]:
+        """Its parameters that are true values behind the data, each with what was measured."""
+        return {}
 
     def advice_on(self, parameter: str) -> str | None:
         """How to give a proper prior to a parameter that it made, and the user never wrote."""
@@ -144,7 +69,7 @@ class Observation(Component):
     @property
     def noise(self) -> Expression:
         """The error bar of each point about the prediction."""
-        raise NotImplementedError
+        raise self._undefined("noise", "gives the error bars of pulls and figures")
 
     @property
     def derived(self) -> dict[str, Expression]:
@@ -153,14 +78,43 @@ class Observation(Component):
 
     def log_density(self, data: Expression) -> Expression:
         """The log likelihood of each independent part of `data`."""
-        raise NotImplementedError
+        raise self._undefined("log_density", "every observation needs")
+
+    def _formula(self) -> Expression:
+        if not isinstance(self.pointwise, Expression):
+            raise SpecError(f"{self._what('log_density')} must give an expression of its data")
+        return self.pointwise
+
+    def sample(self, rng: Random, shape: Shape) -> Array:
+        """Toy data of this shape. The arguments are numbers by then."""
+        raise self._undefined("sample", "toys need")
 
     def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         """Toy data for one value of the parameters."""
-        raise SpecError(f"{type(self).__name__} {self.name!r} cannot be simulated")
+        self.require_simulable()
+        return self.evaluated(point)._sampled(rng, self.data.shape)
+
+    def toys(self, values: Draws, count: int, rng: Random) -> Array:
+        """Toy data at each of `count` draws, along the first axis."""
+        points = ({name: draws[i] for name, draws in values.items()} for i in range(count))
+        return np.array([self.draw(point, rng) for point in points])
 
     def require_simulable(self) -> None:
         """Raise if no toy could ever be drawn."""
+
+    def at_expectation(self, point: Mapping[str, Any]) -> Self:
+        """A copy with each datum at its expectation: Asimov data."""
+        expected = evaluate_at(self.for_each_point(self.prediction), point)
+        return self.replace(**{self.data_field: as_array(expected)})
+
+    def for_each_point(self, value: Operand) -> Expression:
+        """A quantity such as the prediction, in the shape of the data."""
+        value, shape = as_expression(value), self.data.shape
+        return broadcast_to(value, shape) if shape or not value.shape else value[0]
+
+    def _at_draws(self, value: Operand, values: Draws, count: int) -> Array:
+        found = evaluate(self.for_each_point(value), values)
+        return np.broadcast_to(found, (count, *self.data.shape))
 
     def resampled(self, rng: Random) -> Self:
         """A copy whose points are drawn from its own, with replacement."""
@@ -169,6 +123,63 @@ class Observation(Component):
     def log_saturated(self, data: Expression) -> Expression:
         """The log likelihood of a perfect prediction, up to a constant."""
         return Constant(0.0)
+
+    @property
+    def best_log_likelihood(self) -> float | None:
+        """That of a prediction that meets every point, if the shortfall is a chi-squared."""
+        return None
+
+    def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
+        """At each draw, how much worse a toy fits than the data do."""
+        self.require_simulable()
+        return self._excess_of(self.toys(values, count, rng), values, statistic)
+
+    def _excess_of(self, toys: Array, values: Draws, statistic: Statistic | None) -> Array:
+        if statistic is not None:
+            pairs = zip(toys, self._at_draws(self.prediction, values, len(toys)), strict=True)
+            found = [[statistic(toy, mean), statistic(self.data, mean)] for toy, mean in pairs]
+            if (misfits := as_array(found, "what the statistic returns")).shape != (len(toys), 2):
+                raise SpecError("the statistic must return one number; sum it over the points")
+            return misfits[:, 0] - misfits[:, 1]
+        data = placeholder(" data", self.data.shape)
+        misfit = total(self.log_saturated(data)) - total(self.log_density(data))
+        real, replica = (evaluate(misfit, {**values, " data": d}) for d in (self.data[None], toys))
+        return replica - real
+
+    def as_points(self, bins: Any = None) -> "Observation":
+        """The data in the form that is set beside a prediction, point by point."""
+        return self
+
+    @property
+    def positions(self) -> Array | None:
+        """The x of each point, if it has a field `x` that holds one for each."""
+        x = getattr(self, "x", None)
+        return x if isinstance(x, np.ndarray) and x.shape == (self.data.size,) else None
+
+    @property
+    def masks(self) -> tuple[Array, Array]:
+        """Which points are upper limits, and which are lower limits."""
+        return np.zeros(self.data.shape, bool), np.zeros(self.data.shape, bool)
+
+    def membership(self, values: Array | None, signal: int) -> Expression:
+        """The probability that each point, or each of other values, is signal or an outlier."""
+        raise SpecError(f"membership is for Events or for errors of bi.Outliers, not {self.name!r}")
+
+    @property
+    def is_drawable(self) -> bool:
+        return bool(self.data.size) and self._overrides(Observation, "prediction")
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        """How it is drawn, given the posterior medians and the user's x or bins."""
+        bars = np.array([median(self.for_each_point(self.noise))] * 2)
+        return self._picture(x, self.data.ravel(), bars, self.prediction)
+
+    def _picture(self, x: Array | None, y: Array, bars: Array, expected: Expression) -> Picture:
+        unit = self.units.get("x") if x is None else None
+        x, names, x_label = placed(len(y), self.positions, x, self.labels, self.nouns[0])
+        line = Line.through(x, ravel(self.for_each_point(expected)))
+        labels = x_label, self.nouns[1], unit, self.unit
+        return Picture(self.name, x, y, bars, line, *labels, names=names)
 
     def simulated(self, point: Mapping[str, Any], rng: Random) -> Self:
         return self.replace(**{self.data_field: as_array(self.draw(point, rng))})
@@ -181,44 +192,6 @@ class Observation(Component):
     def points(self) -> list[tuple[Any, ...]]:
         """What was observed, as (kind, array, ...), for telling whether two models share data."""
         return [(type(self).__name__, self.data.ravel())]
-
-    def with_data(self, data: Any) -> Self:
-        """A copy with new data, or with a dict of new arguments."""
-        changes = dict(data) if isinstance(data, Mapping) else {self.data_field: data}
-        if unknown := set(changes) - set(self.arguments):
-            raise SpecError(f"{self._what('it')} has no argument {unknown.pop()!r}")
-        return replace(self, **self._with_notes(changes))
-
-    def _with_notes(self, changes: dict[str, Any]) -> dict[str, Any]:
-        """New arguments, with the old units and labels put back on for the constructor to check."""
-        noted = dict(changes)
-        for name in self.with_units:
-            if (given := changes.get(name, getattr(self, name))) is not None:
-                reading = read(given, what := self._what(name))
-                unit = self.units.get(name)
-                if unit or not (reading.unit and reading.unit.dimension):
-                    reading = replace(reading, values=reading.to(unit, what), unit=unit)
-                noted[name] = reading
-        if self.axes and isinstance(getattr(self, self.data_field), np.ndarray):
-            given = noted.get(self.data_field, self.data)
-            reading = read(given, self._what(self.data_field))
-            axes = self._axes_beside(reading, changes)
-            noted[self.data_field] = replace(reading, axes=fitted(axes, reading.values.shape))
-            if (axis := self._named_axis) and self.labels == tuple(axis.keys.tolist()):
-                noted.setdefault("labels", None)
-        return noted
-
-    def _axes_beside(self, new: Reading, changes: Mapping[str, Any]) -> Axes:
-        """The old labels bind new data for as long as anything given point by point stays."""
-        if any(self._is_per_point(name) for name in self.arguments.keys() - changes.keys()):
-            sides = {f"the new {self.data_field}": new.axes, "the model": self.axes}
-            return meet(sides, self._what(""))
-        return new.axes or (self.axes if len(changes) == 1 else ())
-
-    def _is_per_point(self, name: str) -> bool:
-        value = getattr(self, name)
-        parts = value.expressions if isinstance(value, Component) else (value,)
-        return any(getattr(part, "ndim", 0) for part in parts)
 
 
 @component

@@ -1,21 +1,22 @@
 """Counts, successes and categories."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, Random, Reading, frozen, require
+from bayesinf.spec.arrays import Array, Random, Reading, as_array, frozen, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
 from bayesinf.spec.expressions.graph import evaluate_at, known_entries
 from bayesinf.spec.expressions.printing import numbers
-from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.histograms import outside
-from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.base import Draws, Observation
+from bayesinf.spec.observations.picture import TAIL, Line, Median, Picture, poisson_bars
 from bayesinf.spec.parameter import parameters_of, typical_point
 
 #: The units in which a number is a count: counts, photons and electrons.
@@ -27,6 +28,7 @@ class _Counting(Observation):
     notes = (*Observation.notes, "outside")
     #: The entries in the underflow and overflow bins of the histogram that held the data.
     outside = 0.0
+    nouns = ("Bin", "Counts")
 
     def _numbers(self, name: str, reading: Reading) -> Any:
         if name not in ("observed", "successes", "trials", "counts"):
@@ -56,6 +58,10 @@ class _Counting(Observation):
         rule = f"{name} can only be 0 there. Add a background, or leave the bin out"
         valid = (counts == 0) | (known != 0)
         require(valid, counts, self._what(self.data_field), rule, self.labels, ImpossibleData)
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        counts = self.data.ravel()
+        return replace(self._picture(x, counts, poisson_bars(counts), self.prediction), counts=True)
 
     def _draw_at(self, expression: Expression, point: Mapping[str, Any], most: float) -> Array:
         value = np.broadcast_to(evaluate_at(expression, point), self.data.shape or (1,))
@@ -118,6 +124,33 @@ class Counts(_Counting):
     def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
 
+    def toys(self, values: Draws, count: int, rng: Random) -> Array:
+        # Only the expectation varies, so all the toys are one large observation.
+        means = self._at_draws(self.expected, values, count)
+        return Counts(self.name, np.zeros(means.shape), means).draw({}, rng)
+
+    @property
+    def best_log_likelihood(self) -> float:
+        return float(total(self.log_saturated(Constant(self.data))))
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        """Between the edges `bins`, each count is scaled to the width of the narrowest bin."""
+        plain = super().picture(median, x)
+        if bins is None:
+            return plain
+        edges, count = as_array(bins, "bins"), self.data.size
+        if edges.shape != (count + 1,) or not (np.diff(edges) > 0).all() or np.isinf(edges).any():
+            raise SpecError(
+                f"for the {count} counts of {self.name!r}, bins must be {count + 1} rising edges"
+            )
+        widths = np.diff(edges)
+        scale, centres = widths.min() / widths, edges[:-1] + widths / 2
+        line = Line(edges, scale * ravel(self.for_each_point(self.expected)))
+        labels = self.name, f"Counts / {widths.min():.3g}"
+        return Picture(
+            "", centres, plain.y * scale, plain.errors * scale, line, *labels, counts=True
+        )
+
     def __str__(self) -> str:
         return f"{numbers(self.observed)}{self._cut} ~ Poisson({self.expected})"
 
@@ -144,6 +177,7 @@ class Trials(_Counting):
     x: Any = field(default=None, kw_only=True)
 
     with_units = ("x",)
+    nouns = ("Point", "Fraction of successes")
     wall = "the probability is outside 0 to 1 (bound the priors that allow it)"
 
     @property
@@ -207,6 +241,17 @@ class Trials(_Counting):
             return np.asarray(self.successes + rng.negative_binomial(self.successes, p), float)
         self._require("trials", self.trials, self.trials % 1 == 0, "toys need a whole number")
         return np.asarray(rng.binomial(self.trials.astype(np.int64), p), float)
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        """As fractions, with Clopper and Pearson's intervals."""
+        from scipy.special import betaincinv
+
+        k, n = (part.ravel() for part in np.broadcast_arrays(self.successes, self.trials))
+        lower = np.nan_to_num(betaincinv(k, n - k + 1, TAIL))
+        upper = np.nan_to_num(betaincinv(k + 1, n - k, 1 - TAIL), nan=1)
+        y = np.divide(k, n, out=np.full(len(k), np.nan), where=n > 0)
+        found = self._picture(x, y, np.abs([lower, upper] - y), self.probability)
+        return replace(found, pull_sign=-1 if self.stop == "successes" else 1)
 
     def __str__(self) -> str:
         family = "NegativeBinomial" if self.stop == "successes" else "Binomial"

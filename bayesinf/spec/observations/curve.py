@@ -1,6 +1,8 @@
 """Points about a curve, with errors in y and perhaps in x."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +23,7 @@ from bayesinf.spec.expressions.expression import (
     placeholder,
 )
 from bayesinf.spec.expressions.graph import (
+    evaluate,
     evaluate_at,
     is_pointwise,
     is_zero,
@@ -30,9 +33,11 @@ from bayesinf.spec.expressions.graph import (
     walk,
 )
 from bayesinf.spec.expressions.quadrature import trace
-from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel
+from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel, total
 from bayesinf.spec.expressions.tracing import where
+from bayesinf.spec.observations.base import Draws, Statistic
 from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture
 from bayesinf.spec.parameter import Parameter, parameters_of
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS, UNIT_NORMAL
 
@@ -79,6 +84,7 @@ class Curve(Measured):
     scatter_pulls: Operand = None
 
     data_field = "y"
+    nouns = ("Point", "y")
     with_units = ("x", "y")
     spreads: ClassVar = {"y_errors": "y", "scatter": "y", "x_errors": "x"}
 
@@ -186,6 +192,11 @@ class Curve(Measured):
         held = [part for part in (self.latent, self.scatter_pulls) if part is not None]
         return [name for name in parameters_of(*held) if name.startswith(f"{self.name}.")]
 
+    @property
+    def latent_values(self) -> dict[str, Array]:
+        is_free = isinstance(self.latent, Parameter)
+        return {self.latent.name: self.x[self.uncertain]} if is_free else {}
+
     def advice_on(self, parameter: str) -> str | None:
         if parameter not in self.own_parameters:
             return None
@@ -284,6 +295,47 @@ class Curve(Measured):
             noise = evaluate_at(self.x_errors, point) * rng.standard_normal(len(self.x))
             toy = self.replace(x=as_array(evaluate_at(self.true_x, point) + noise))
         return toy.replace(y=as_array(toy.draw(point, rng)))
+
+    def at_expectation(self, point: Mapping[str, Any]) -> Self:
+        exact = self.replace(x=as_array(evaluate_at(self.true_x, point)))
+        return Measured.at_expectation(exact, point)
+
+    @property
+    def best_log_likelihood(self) -> float | None:
+        return super().best_log_likelihood if self.latent is None else None
+
+    def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
+        found = super().excess(values, count, statistic, rng)
+        if self.latent is None or statistic is not None:
+            return found
+        # A toy has new errors in x too.
+        pulls = (self.x - self.true_x) / where(self.uncertain, self.x_errors, 1)
+        real = evaluate(total(pulls**2), values)
+        return found + (rng.chisquare(self.latent.size, count) - real) / 2
+
+    def membership(self, values: Array | None, signal: int) -> Expression:
+        found = super().membership(None, signal)
+        if values is not None and self.latent is not None:
+            raise SpecError("with errors in x, membership is known only for the fitted points")
+        return found if values is None else super().membership(values, signal)
+
+    @property
+    def error_bars(self) -> tuple[Expression, Expression]:
+        return self.y_errors.sides
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        found = super().picture(median, x)
+        if self.x_errors is not None:
+            found = replace(found, x_errors=median(self.for_each_point(self.x_errors)))
+        if not np.ptp(found.x):
+            return found
+        line = Line.through(found.x, self.for_each_point(self.prediction), steps=False)
+        if x is None and self.positions is not None:
+            even = np.linspace(self.x.min(), self.x.max(), SMOOTH)
+            grid = np.union1d(even, np.quantile(self.x, np.linspace(0, 1, SMOOTH)))
+            with suppress(SpecError):  # With shifts for each point, it has no value between them.
+                line = Line(grid, self.at_new(grid, whole=True))
+        return replace(found, line=line)
 
     def resampled(self, rng: Random) -> Self:
         self.at_new(self.x, whole=True)  # Raises if f is tied to the order of the points.

@@ -2,18 +2,23 @@
 
 from collections.abc import Mapping
 from math import lgamma
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, Random, Reading, read, require
+from bayesinf.spec.arrays import Array, Random, Reading, is_whole, read, require
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.expressions.expression import Constant, Expression
-from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.observations.base import Draws, Observation, Statistic
+from bayesinf.spec.observations.counting import Categories, Counts
+from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture, poisson_bars
 from bayesinf.spec.spectrum import Spectrum
+
+#: A figure has at most this many bins, and shows the terms of a spectrum if they are this few.
+_MOST_BINS, _MOST_TERMS = 10_000, 5
 
 
 @component
@@ -141,6 +146,58 @@ class Events(Observation):
             self._require("the value", x, inside, "it must lie in the fitted range")
         own = Spectrum(spectrum.yields[part : part + 1], spectrum.shapes[part : part + 1])
         return own.intensity(x, *self.range) / spectrum.intensity(x, *self.range)
+
+    def membership(self, values: Array | None, signal: int) -> Expression:
+        return self.share(Constant(self.data if values is None else values), signal)
+
+    def as_points(self, bins: Any = None) -> Counts:
+        if not (bins is None or (is_whole(bins) and 1 <= bins <= _MOST_BINS)):
+            raise SpecError(
+                f"for the events {self.name!r}, bins must be a number from 1 to {_MOST_BINS:,}"
+            )
+        return self.binned(bins)
+
+    def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
+        # The likelihood of unbinned events says little of their shape, so they are binned.
+        counts = self.binned()
+        if self.extended:
+            return counts.excess(values, count, statistic, rng)
+        shares = Categories(self.name, counts.observed, counts.expected / total(counts.expected))
+        return shares.excess(values, count, statistic, rng)
+
+    def at_expectation(self, point: Mapping[str, Any]) -> Self:
+        raise SpecError(f"Events {self.name!r} have no expected data; use binned Counts")
+
+    @property
+    def is_drawable(self) -> bool:
+        return True
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        centres, edges = self.as_points(bins).x, self.edges(bins)
+        # The outer bins of an open range take in the tails, but a picture of them should not.
+        counts = np.histogram(self.data, edges)[0].astype(float)
+        grid, width = self._grid(edges, median), edges[1] - edges[0]
+        expected = width * self.at_new(grid)
+        terms = [i for i, shape in enumerate(self.spectrum.shapes) if shape is not None]
+        parts = [
+            (self.spectrum.name_of(i), expected * self.share(Constant(grid), i))
+            for i in (terms if 1 < len(terms) <= _MOST_TERMS else ())
+        ]
+        y_label = f"Events / {width:.3g}" + (f" {self.unit}" if self.unit else "")
+        line, labels = Line(grid, expected, parts), (self.name, y_label, self.unit)
+        return Picture("", centres, counts, poisson_bars(counts), line, *labels, counts=True)
+
+    def _grid(self, edges: Array, median: Median) -> Array:
+        """A narrow peak falls between evenly spaced points, but not between its own events.
+
+        More points close in on each peak from both sides, so that its flanks come down.
+        """
+        among = np.quantile(np.append(self.data, edges), np.linspace(0, 1, 2 * SMOOTH))
+        peaks = [s.peak for s in self.spectrum.shapes if s is not None and s.peak is not None]
+        steps = (edges[1] - edges[0]) * np.geomspace(1e-4, 1, 40)
+        flanks = np.add.outer([median(peak).item() for peak in peaks], [*-steps, *steps])
+        even = np.linspace(edges[0], edges[-1], 2 * SMOOTH)
+        return np.union1d(np.append(among, flanks).clip(edges[0], edges[-1]), even)
 
     def common_term(self) -> Expression:
         """The part of the log likelihood that belongs to no one event."""

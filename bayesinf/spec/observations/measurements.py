@@ -1,20 +1,22 @@
 """Measured values with errors."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, frozen
 from bayesinf.spec.component import component
-from bayesinf.spec.error_models import ErrorModel, Sigmas
+from bayesinf.spec.error_models import ErrorModel, Outliers, Sigmas
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand
 from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.expressions.printing import numbers
+from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
-from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.base import Draws, Observation, Statistic
+from bayesinf.spec.observations.picture import Median, Picture
 
 _POSITIVE = "an error must be positive and finite"
 
@@ -121,6 +123,65 @@ class Measured(Observation):
         errors, expected = self.residual_model
         noise = errors.draw(point, rng, self.data.shape or (1,))
         return (evaluate_at(expected, point) + noise).reshape(self.data.shape)
+
+    def toys(self, values: Draws, count: int, rng: Random) -> Array:
+        errors, expected = self.residual_model
+        if not errors.is_numeric:
+            return super().toys(values, count, rng)
+        # Only the expectation varies, so all the toys are drawn at once.
+        means = self._at_draws(expected, values, count)
+        return means + errors.draw({}, rng, (count, *(self.data.shape or (1,)))).reshape(
+            means.shape
+        )
+
+    def at_expectation(self, point: Mapping[str, Any]) -> Self:
+        if self.is_censored:
+            raise SpecError(f"{self.name!r} has censored points, which have no expected data")
+        return super().at_expectation(point)
+
+    @property
+    def best_log_likelihood(self) -> float | None:
+        errors = self.residual_model[0]
+        if self.is_censored or not (errors.is_normal and errors.is_numeric):
+            return None
+        return float(total(errors.log_density(Constant(np.zeros(self.data.shape)))))
+
+    def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
+        if not self.is_censored:
+            return super().excess(values, count, statistic, rng)
+        if statistic is not None:
+            raise SpecError(f"{self.name!r} has censored points, so leave out the statistic")
+        # A censored point tells only on which side of its threshold it fell, and so does its toy.
+        censored, (errors, expected) = np.logical_or(*self.masks), self.residual_model
+        logs = self._at_draws(self._log_likelihood(errors, self.data - expected), values, count)
+        logs = logs.reshape(count, -1)[:, censored.ravel()]
+        crosses = np.log(rng.random(logs.shape)) > logs
+        limits = np.where(crosses, logs - np.log(-np.expm1(np.minimum(logs, -1e-300))), 0).sum(1)
+        whole = self.replace(upper_limits=None, lower_limits=None)
+        toys = np.where(censored, self.data, whole.toys(values, count, rng))
+        return limits + whole._excess_of(toys, values, None)
+
+    def membership(self, values: Array | None, signal: int) -> Expression:
+        errors, expected = self.residual_model
+        if not isinstance(errors, Outliers):
+            return super().membership(values, signal)
+        residual = (self.data if values is None else values) - expected
+        odds = errors.log_odds_of_fitting(residual)
+        for mask, upper in zip(self.masks, (False, True), strict=True):
+            if values is None and mask.any():
+                odds = where(mask, errors.log_odds_of_fitting(residual, upper), odds)
+        return 1 / (1 + np.exp(odds))
+
+    @property
+    def error_bars(self) -> tuple[Expression, Expression]:
+        """Below and above each point, as they were quoted."""
+        return self.residual_model[0].sides
+
+    def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
+        bars = np.array([median(self.for_each_point(side)) for side in self.error_bars])
+        upper, lower = (mask.ravel() for mask in self.masks)
+        found = self._picture(x, self.data.ravel(), bars, self.prediction)
+        return replace(found, upper_limits=upper, lower_limits=lower)
 
     def points(self) -> list[tuple[Any, ...]]:
         return [("measured values", self.data.ravel(), *(mask.ravel() for mask in self.masks))]
