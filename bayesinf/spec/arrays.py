@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesinf.arguments import check_function
 from bayesinf.errors import SpecError
 from bayesinf.spec import histograms, units
 from bayesinf.spec.axes import Axes, meet, of_table
@@ -189,17 +189,15 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
 
 
-def check_function(f: Any, what: str) -> None:
-    """It must take x alone. Its parameters are no arguments, as they are for `curve_fit`."""
+def check_function_of_x(f: Any, what: str) -> None:
+    """Its parameters are no arguments, as they are for `curve_fit`."""
     try:
-        signature(f).bind(0.0)
-    except TypeError:
+        check_function(f, what, "x")
+    except SpecError:
         raise SpecError(
             f"{what} must be a function of x alone, such as lambda x: a + b * x, "
             "where a and b are made by bi.Parameter"
         ) from None
-    except ValueError:  # A function that is written in C may not tell its signature.
-        pass
 
 
 def check_name(name: Any, what: str) -> str:

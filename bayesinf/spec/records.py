@@ -4,13 +4,13 @@ from dataclasses import astuple, fields
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
-from pkgutil import walk_packages
+from pkgutil import iter_modules
 from typing import Any
 
 import numpy as np
 
-from bayesinf import spec
 from bayesinf.errors import SpecError
+from bayesinf.spec import distributions, observations
 from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import MOST_ELEMENTS
 from bayesinf.spec.axes import Axis
@@ -30,8 +30,10 @@ class UnknownClass(SpecError):
 
 @cache
 def _import_built_ins() -> None:
-    for module in walk_packages(spec.__path__, f"{spec.__name__}."):
-        import_module(module.name)
+    """The other classes of ours come with `Model`."""
+    for package in distributions, observations:
+        for module in iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
 
 
 def classes() -> dict[str, type[Component]]:
@@ -113,9 +115,9 @@ def model_of(record: dict[str, Any]) -> Model:
                 raise SpecError(f"an array has the shape {node.shape}")
             items.append(node)
     correlations = {(a, b): value for a, b, value in record["correlations"]}
-    observations, fixed = built(record["observations"]), dict(built(record["fixed"]))
+    held, fixed = built(record["observations"]), dict(built(record["fixed"]))
     annotations = Annotations.of_record(record.get("annotations", []))
-    return assemble(observations, correlations, record["poi"], fixed, annotations)
+    return assemble(held, correlations, record["poi"], fixed, annotations)
 
 
 def _written_notes(component: Component) -> dict[str, Any]:

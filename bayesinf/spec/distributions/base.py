@@ -13,6 +13,7 @@ from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.bisection import bisect
+from bayesinf.spec.distributions.plotting import figure
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.formulas import log_difference
 from bayesinf.spec.expressions.tracing import where
@@ -185,8 +186,6 @@ class Distribution(Component):
 
     def plot(self, ax: Any = None, label: str | None = None) -> Any:
         """The density, as a matplotlib figure. `label` names it in the legend."""
-        from bayesinf.spec.distributions.plotting import figure
-
         return figure(self, ax, label)
 
     def brief(self, longest: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, as_array, check_function, frozen, require
+from bayesinf.spec.arrays import Array, as_array, check_function_of_x, frozen, require
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete, as_key
@@ -113,7 +113,7 @@ class DiscreteMaxEnt(MaxEnt, Discrete):
         # One value at a time, as Python numbers, so that math.factorial and `if` work.
         def table(f: Any, what: str) -> Array:
             if callable(f):
-                check_function(f, what)
+                check_function_of_x(f, what)
             found = as_array([f(as_key(x)) for x in support.ravel()] if callable(f) else f, what)
             if found.shape != support.shape or support.ndim != 1:
                 raise SpecError(f"{what} needs one number for each value of the support")

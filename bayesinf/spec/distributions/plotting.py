@@ -1,13 +1,15 @@
 """A distribution as a curve."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.report.figures import densities
-from bayesinf.report.figures.densities import Density
 from bayesinf.spec.arrays import Array
+
+if TYPE_CHECKING:  # Building a spec does not import matplotlib.
+    from bayesinf.report.figures.densities import Density
 
 #: The quantiles from which `grid` chooses what to show.
 LEVELS = np.array([3e-4, 0.025, 0.16, 0.84, 0.975, 1 - 3e-4])
@@ -30,7 +32,9 @@ def grid(quantiles: Array, support: Any, is_positive: bool) -> tuple[Array, bool
     return (np.exp(x) if log else x).clip(*support), log
 
 
-def curve(distribution: Any, x: Array, label: str) -> Density:
+def curve(distribution: Any, x: Array, label: str) -> "Density":
+    from bayesinf.report.figures.densities import Density
+
     if distribution.is_discrete:
         shares = np.array(list(distribution.probabilities.values()))
         return Density(distribution.values, shares, label, discrete=True)
@@ -39,6 +43,8 @@ def curve(distribution: Any, x: Array, label: str) -> Density:
 
 
 def figure(distribution: Any, ax: Any, label: str | None) -> Any:
+    from bayesinf.report.figures import densities
+
     distribution.need_numbers("plot")
     if distribution.value_shape:
         raise SpecError(f"{distribution} is of a vector, and only a single number can be plotted")
@@ -62,4 +68,4 @@ def figure(distribution: Any, ax: Any, label: str | None) -> Any:
         x = np.linspace(start, min(upper, start + 10 * (abs(start) or 1)), 101)[1:]
         label += ", improper"
     found = curve(distribution, x, label)
-    return densities.figure([Density(found.x, found.y, label, found.discrete, log)], "x", "", ax)
+    return densities.figure([replace(found, log=log)], "x", "", ax)

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, check_function, frozen, require
+from bayesinf.spec.arrays import Array, check_function_of_x, frozen, require
 from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
@@ -34,7 +34,7 @@ def gauss_legendre(nodes: int) -> tuple[Array, Array]:
 
 def trace(f: Callable[[Expression], Operand], x: Expression, what: str) -> Expression:
     """Call a user's function once, on a stand-in for x."""
-    check_function(f, what)
+    check_function_of_x(f, what)
     return as_expression(f(x), f"the value of {what}")
 
 

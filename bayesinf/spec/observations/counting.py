@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesinf.arguments import check_choice
 from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, as_array, frozen, require
 from bayesinf.spec.component import component
@@ -185,8 +186,7 @@ class Trials(_Counting):
         return "trials" if self.stop == "successes" else "successes"
 
     def __post_init__(self) -> None:
-        if not isinstance(self.stop, str) or self.stop not in ("trials", "successes"):
-            raise SpecError(f"{self._what('stop')} is {self.stop!r}, not 'trials' or 'successes'")
+        check_choice(self.stop, self._what("stop"), ("trials", "successes"))
         for name in ("successes", "trials"):
             if getattr(self, name) is None:
                 raise SpecError(f"{self._what(name)} must be a number or an array, not None")

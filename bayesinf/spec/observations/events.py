@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesinf.arguments import check_flag
 from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, is_whole, read, require
 from bayesinf.spec.component import component
@@ -56,8 +57,7 @@ class Events(Observation):
             default if end is None else self._end_of_range(end)
             for end, default in zip(ends, (-np.inf, np.inf), strict=True)
         )
-        if not isinstance(self.extended, bool | np.bool_ | int):
-            raise SpecError(f"{self._what('extended')} must be True or False")
+        check_flag(self.extended, self._what("extended"))
         self._require(
             "the start of the range", lower, lower < upper, f"it must lie below {upper:g}"
         )
