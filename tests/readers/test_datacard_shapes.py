@@ -135,6 +135,8 @@ def test_the_graph_does_not_grow_with_the_processes(read):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"header": HEADER.replace("* * shapes", "* Sr shapes")}, "no shapes line is for"),
+        ({"header": "shape top SR a.root top\n" + HEADER}, "line 1: .*did you mean 'shapes'"),
         ({"mass": None}, "line 5: .*mass="),
         ({"mass": 125.5}, "line 5: .*no histogram 'sig125.5'"),
         ({"lines": "isr shape 1 - -"}, "line 12: .*no histogram 'sig125_isrDown'"),

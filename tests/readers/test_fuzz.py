@@ -6,6 +6,8 @@ For a long run, set BAYESINF_FUZZ to the number of inputs for each reader.
 import hashlib
 import json
 import os
+import re
+import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +18,7 @@ import numpy as np
 import pytest
 import yaml
 from datacards import EVERY_LINE, shapes_file, write_card
-from fuzzing import damage, mutate, run_capped
+from fuzzing import NUMBERS, damage, mutate, run_capped
 
 import bayesinf as bi
 
@@ -200,14 +202,30 @@ def datacard(folder, rng):
     str(bi.read_datacard(path, 125))
 
 
+def card_numbers(folder, rng):
+    """Extreme numbers get past the parser, and into the arithmetic."""
+    pieces = re.split(r"(?<=[ /,\[])(\d+\.?\d*)", EVERY_LINE.replace("kmax 9", "kmax *"))
+    for _ in range(rng.choice([1, 2, 3])):
+        pieces[rng.randrange(21, len(pieces), 2)] = str(rng.choice(NUMBERS))
+    str(bi.read_datacard(write_card(Path(folder), "".join(pieces)), 125))
+
+
+def record(folder, rng):
+    (source := Path(folder, "record")).mkdir()
+    (source / "submission.yaml").write_text("comment: A\n---\n{name: T, data_file: t.json}")
+    (source / "t.json").write_text(json.dumps(TABLE))
+    path = Path(shutil.make_archive(source, rng.choice(["zip", "tar", "gztar", "xztar"]), source))
+    path.write_bytes(damage(path.read_bytes(), rng))
+    bi.read_hepdata(path, table="T")
+
+
 def histograms(folder, rng):
     path = write_card(Path(folder), EVERY_LINE, shapes=damage(shapes_file(), rng))
     str(bi.read_datacard(path, 125))
 
 
-READERS = {
-    f.__name__: f for f in (workspace, patch, patchset, hepdata, covariance, datacard, histograms)
-}
+READERS = {f.__name__: f for f in (workspace, patch, patchset, hepdata, covariance, record)}
+READERS |= {f.__name__: f for f in (datacard, card_numbers, histograms)}
 
 
 def read_damaged(case):

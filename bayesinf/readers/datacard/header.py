@@ -61,8 +61,8 @@ def _require_title(first: str, words: list[str], is_at_top: bool) -> None:
     if words and (words[0] in KINDS or is_shape(words[0])) and not (is_at_top and first.istitle()):
         raise SpecError(f"this {words[0]} line must come after the 'rate' line")
     close = get_close_matches(first.lower(), _KEYWORDS, 1, 0.8)
-    is_prose = all(re.search(r"[^\W\d]", word) for word in words[:1])
-    if not is_at_top or (close and not is_prose):
+    has_entries = re.search(r"^[-+*\d]|\$|\.root", " ".join(words))
+    if not is_at_top or (close and has_entries):
         hint = f"did you mean {close[0]!r}?" if close else "begin it with # if it is a comment"
         raise SpecError(f"no line above the rates can begin with {brief(first)}; {hint}")
 

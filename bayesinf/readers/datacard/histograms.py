@@ -46,6 +46,12 @@ class Histograms:
         for key in column, (channel, "*"), ("*", process), ("*", "*"):
             if shapes := self._card.shapes.get(key):
                 return shapes if shapes.nominal else None
+        if self._card.shapes:
+            with self._card.at(self._card.lines["shapes"]):
+                raise SpecError(
+                    f"no shapes line is for {process!r} in {channel!r}. If that channel is a plain "
+                    f"count, add: shapes * {channel} FAKE"
+                )
         return None
 
     def get(self, shapes: Shapes, column: Column, variation: str = "") -> Histogram:
