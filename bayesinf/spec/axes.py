@@ -220,6 +220,15 @@ def after(op: str, children: Sequence[Any], static: tuple[Any, ...], elementwise
     return ()
 
 
+def indexed(source: Sequence[Axis | None], column: Any, found: Axes, ndim: int) -> Axes:
+    """The axes of `array[column]`, given those that indexing by its bare values leaves."""
+    own, rest = of_table(column), padded(found, ndim)
+    if np.asarray(column).dtype == bool:
+        _in_expression([tuple(source[: len(own)]), own])
+        return found
+    return tidy([*own, *rest[len(own) :]])
+
+
 def _in_expression(operands: Sequence[Axes]) -> Axes:
     words = ["one operand", "another", *(f"operand {i + 1}" for i in range(2, len(operands)))]
     return meet(dict(zip(words, operands, strict=False)), "in an expression, ", final=False)

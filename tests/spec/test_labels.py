@@ -73,6 +73,7 @@ MEETINGS = {
     "new errors": lambda a, b: bi.average(a, 1).with_data(values={"errors": b}),
     "rows of a list": lambda a, b: MU * [a, b],
     "a stack": lambda a, b: bi.Counts("n", a, np.stack([MU * b, MU + b]).sum(0)),
+    "an integral": lambda a, b: bi.Counts("n", a, bi.integral(lambda x: MU * x, 0, b)),
     "a product": lambda a, b: (MU * a) @ b,
     "a slice": lambda a, b: bi.Counts("n", a, (MU * [b, b])[1, :]),
 }
@@ -132,6 +133,19 @@ def test_shifts_by_position_within_an_expression_are_meant():
     bi.Counts("n", series(KINDS), np.concatenate([y[:1], y[1:]]))
     with pytest.raises(bi.SpecError, match="another order"):
         bi.Counts("n", series(["tt", "mm"]), y[1:])
+
+
+def test_a_column_that_indexes_brings_its_labels():
+    groups, levels = pd.Series([1, 1, 0], KINDS), vector(pd.Series({"low": 0, "high": 9}))
+    bi.Counts("n", series(KINDS), levels[groups])
+    bi.Counts("n", series(KINDS[:2]), (MU * series(KINDS))[groups == 1])
+    for call in (
+        lambda: bi.Counts("n", series(KINDS), levels[groups[::-1]]),
+        lambda: bi.Counts("n", series(KINDS), bi.take(levels, groups[::-1])),
+        lambda: (MU * series(KINDS))[groups[::-1] == 1],
+    ):
+        with pytest.raises(bi.SpecError, match="another order"):
+            call()
 
 
 def test_a_matrix_has_labels_on_both_sides():

@@ -108,7 +108,8 @@ class Distribution(Component):
 
     def quantile(self, probability: Array) -> Array:
         """The values that uniform random numbers stand for. The arguments must be numbers."""
-        return bisect(self.cdf, probability, *(np.asarray(end) for end in self.support))
+        found = bisect(self.cdf, probability, self.value_shape)
+        return np.clip(found, *(np.asarray(end) for end in self.support))
 
     def cumulative(self, x: Expression) -> Expression:
         """The probability of a value no larger than an x that lies within the support."""

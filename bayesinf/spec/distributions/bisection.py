@@ -1,32 +1,32 @@
-"""Quantiles of any cumulative distribution, with no scale or starting value to choose."""
+"""Quantiles of any cumulative distribution, with no scale or starting value to choose.
+
+The 2**64 floats are numbered in rising order, and the number of a quantile is found digit by digit.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, Shape
 
-#: This many halvings leave a single one of the 2**64 floats.
-_STEPS = 64
-
-
-def _rank(x: Array) -> Array:
-    """The place of each float among all floats, counted from 0."""
-    return np.abs(x).view(np.int64) * np.where(x < 0, -1, 1)
+#: For this few quantiles the calls cost more than the numbers, so each finds 8 bits in place of 1.
+_FEW = 32
+_ZERO, _INFINITY = np.uint64(2**63), np.array(np.inf).view(np.uint64)
 
 
-def _at_rank(rank: Array) -> Array:
-    return np.copysign(np.abs(rank).view(float), rank)
+def _float_at(number: Array) -> Array:
+    distance = np.maximum(number, _ZERO) - np.minimum(number, _ZERO)
+    return np.minimum(distance, _INFINITY).view(float) * np.where(number < _ZERO, -1, 1)
 
 
-def bisect(cdf: Callable[[Array], Array], probability: Array, lower: Array, upper: Array) -> Array:
-    """The least x at which `cdf` reaches each probability, by bisection on the floats' order."""
-    shape = np.broadcast_shapes(np.shape(probability), lower.shape, upper.shape)
-    low, high = (_rank(np.full(shape or (1,), end, float)) for end in (lower, upper))
-    for _ in range(_STEPS):
-        x = _at_rank(middle := low // 2 + high // 2 + (low & high & 1))
+def bisect(cdf: Callable[[Array], Array], probability: Array, shape: Shape) -> Array:
+    """The last x at which `cdf` is below each probability. Its arguments have this shape."""
+    number = np.zeros((1, *np.broadcast_shapes(np.shape(probability), shape)), np.uint64)
+    bits = 8 if number.size <= _FEW else 1
+    digits = np.arange(1, 2**bits, dtype=np.uint64).reshape(-1, *[1] * (number.ndim - 1))
+    for shift in range(64 - bits, -1, -bits):
+        found = cdf(x := _float_at(number + (digits << shift)))
         # A formula that overflows does so far out, where the sign of x tells the side.
-        found = cdf(x)
-        reached = np.where(np.isnan(found), x > 0, found >= probability)
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return _at_rank(high) if shape else _at_rank(high).squeeze()
+        is_below = np.where(np.isnan(found), x < 0, found < probability)
+        number += is_below.sum(0, dtype=np.uint64) << shift
+    return _float_at(number)[0]

@@ -50,13 +50,13 @@ def integral(f: Callable[[Expression], Operand], lower: Operand, upper: Operand)
             require(np.isfinite(limit.value), limit.value, f"integral: {name}", "it must be finite")
     variable = placeholder(f" integration variable {next(_variables)}", ())
     integrand = trace(f, lower + (upper - lower) * variable, "integral: f") * (upper - lower)
-    rules = []
+    axes, integrand, rules = integrand.axes, integrand.with_axes(()), []
     for nodes, weights in map(gauss_legendre, NODES):
         values = vectorise(integrand, {variable.static[0]: Constant(nodes)})
         rules.append(total(values * weights[(..., *[None] * integrand.ndim)], 0))
     if isinstance(rules[0], Constant):
-        return rules[_coarsest_right(rules, {}) + 1]
-    return apply("integral", *rules)
+        return rules[_coarsest_right(rules, {}) + 1].with_axes(axes)
+    return apply("integral", *rules).with_axes(axes)
 
 
 def _coarsest_right(rules: list[Expression], values: Mapping[str, Array]) -> int:

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape
+from bayesinf.spec.axes import indexed, of_table, padded
 from bayesinf.spec.expressions.complex_numbers import (
     Complex,
     any_complex,
@@ -109,7 +110,10 @@ def subscript(a: Expression, index: Any) -> Expression:
     if only_adds_axes and len(slices) <= a.ndim and sum(part is ... for part in parts) < 2:
         marked = np.empty((0,) * a.ndim)[parts].shape
         return expand_dims(a, tuple(i for i, length in enumerate(marked) if length))
-    return rearrange(a, lambda positions: positions[parts])
+    found = rearrange(a, lambda positions: positions[parts])
+    if isinstance(found, Expression) and of_table(index):
+        return found.with_axes(indexed(padded(a.axes, a.ndim), index, found.axes, found.ndim))
+    return found
 
 
 def _subscript_by_expression(a: Expression, parts: tuple[Any, ...]) -> Expression:
