@@ -10,6 +10,7 @@ from bayesinf.errors import SpecError
 
 #: astropy's two scales of temperature that do not start at absolute zero: the scale and the zero.
 _TEMPERATURES = {"deg_C": (1.0, 273.15), "deg_F": (5 / 9, 459.67 * 5 / 9)}
+_PREFIXES = set("afpnumcdhkMGTPE")
 _SI_NAMES = {
     "meter": "m",
     "second": "s",
@@ -49,6 +50,12 @@ class Unit:
             return self.text == other.text
         alike = isclose(self.scale, other.scale) and isclose(self.zero, other.zero)
         return alike and self.dimension == other.dimension
+
+    def differs_by_prefix(self, text: str) -> bool:
+        """Whether a unit that is known only as text is a multiple of this one, as V is of mV."""
+        ours, theirs = (name.replace("µ", "u").replace("μ", "u") for name in (self.text, text))
+        stems = [{name, name[1:] if name[:1] in _PREFIXES else name} for name in (ours, theirs)]
+        return ours != theirs and bool((stems[0] & stems[1]) - {""})
 
     def line(self, to: "Unit | None" = None) -> str:
         """The call that gives plain numbers in another unit, or in this one."""

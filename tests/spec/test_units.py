@@ -235,3 +235,16 @@ def test_figures_show_the_units():
         above, below = fit.plot(name).axes
         assert (above.get_ylabel(), below.get_xlabel()) == labels
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("unit", "same", "other"), [("mV", "mV", "V"), ("GeV", "GeV/c²", "MeV"), ("um", "µm", "m")]
+)
+def test_a_parameter_is_not_shown_in_another_unit_than_its_measurements(unit, same, other):
+    def measure(shown):
+        mean = bi.Parameter("m", bi.Flat(), unit=shown)
+        return bi.Measurements("y", [1, 2] * u.Unit(unit), errors=1, expected=mean)
+
+    assert measure(same).values.tolist() == [1, 2]
+    with pytest.raises(bi.SpecError, match=f"would be shown in {other}"):
+        measure(other)

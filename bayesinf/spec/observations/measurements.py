@@ -17,6 +17,7 @@ from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
 from bayesinf.spec.observations.picture import Median, Picture
+from bayesinf.spec.parameter import Parameter
 
 _POSITIVE = "an error must be positive and finite"
 
@@ -223,6 +224,12 @@ class Measurements(Measured):
         super().check()
         self.require_finite("expected")
         self._check_errors("errors")
+        shown = self.expected.unit if isinstance(self.expected, Parameter) else ""
+        if self.unit and self.unit.differs_by_prefix(shown):
+            raise SpecError(
+                f"{self._what('values')} is in {self.unit}, but {self.expected} would be shown in "
+                f'{shown}. Convert the values, as with values.to("{shown}")'
+            )
 
     @property
     def prediction(self) -> Expression:
