@@ -7,10 +7,21 @@ ONE_SIGMA = stats.norm.cdf(1) - stats.norm.cdf(-1)
 DB = 10 / np.log(10)
 
 
-def assert_close(estimate, exact, rounding=0.0):
-    """Within four Monte Carlo errors, plus the rounding of a quoted number or of a grid."""
-    error = np.asarray(estimate.mc_error)
-    assert np.all(np.isfinite(error))
+#: The largest Monte Carlo error that passes, as a share of a number's scale. A median from 1,000
+#: independent draws has 0.04 sigma, and 0.05 in ln Z is the 0.2 dB that is promised of odds.
+MOST_ERROR = 0.05
+
+
+def assert_close(estimate, exact, rounding=0.0, scale=None):
+    """Within four Monte Carlo errors, plus the rounding of a quoted number or of a grid.
+
+    A large error would excuse anything, so it must itself be small beside `scale`. By default that
+    is the size of the exact value. Give the posterior's width for a value that is near 0, or far
+    larger than that width; sqrt(p (1 - p)) for a small probability; 1 for a logarithm; and DB for
+    decibels.
+    """
+    error, scale = np.asarray(estimate.mc_error), np.abs(exact).max() if scale is None else scale
+    assert np.all(error <= MOST_ERROR * scale), f"{estimate} ± {error} is too vague for {scale}"
     slack = 4 * error + rounding + 1e-9 * np.abs(exact)
     assert np.all(np.abs(estimate - np.asarray(exact)) <= slack), f"{estimate} ± {error} != {exact}"
 
@@ -19,7 +30,7 @@ def assert_summary(marginal, median, lower, upper, rounding=0.0):
     for found, exact in zip(
         (marginal.median, *marginal.interval()), (median, lower, upper), strict=True
     ):
-        assert_close(found, exact, rounding)
+        assert_close(found, exact, rounding, scale=np.subtract(upper, lower))
 
 
 class Grid:

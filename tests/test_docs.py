@@ -12,21 +12,32 @@ import bayesinf as bi
 from bayesinf.spec.expressions import tracing
 
 ROOT = Path(__file__).parents[1]
-NUMBER = r"\d+\.?\d*"
+NUMBER = r"[-+]?\d+\.?\d*"
+
+
+def words_and_numbers(text):
+    """Equal errors are written out as two, since rounding decides whether they print as one."""
+    text = re.sub(r"Converged: .*|error [^)]*", "", text)
+    text = re.sub(r"± *([\d.]+)", r"+\1 -\1", text)
+    return re.sub(rf"{NUMBER}| +", "", text), re.findall(NUMBER, text)
 
 
 def assert_prints(printed, shown):
     """Another processor may give other draws, so the last digit may differ."""
-    printed, shown = (
-        re.sub(r"Converged: .*|error [^)]*| +", "", text) for text in (printed, shown)
-    )
-    assert re.sub(NUMBER, "", printed).replace("+-", "±") == re.sub(NUMBER, "", shown).replace(
-        "+-", "±"
-    )
-    if printed.count("±") == shown.count("±"):
-        for found, quoted in zip(*(re.findall(NUMBER, t) for t in (printed, shown)), strict=True):
-            last_digit = 10.0 ** -len(quoted.partition(".")[2])
-            assert float(found) == pytest.approx(float(quoted), abs=2.1 * last_digit)
+    (words, numbers), (shown_words, shown_numbers) = map(words_and_numbers, (printed, shown))
+    assert (words, len(numbers)) == (shown_words, len(shown_numbers))
+    for found, quoted in zip(numbers, shown_numbers, strict=True):
+        last_digit = 10.0 ** -len(quoted.partition(".")[2])
+        assert float(found) == pytest.approx(float(quoted), abs=2.1 * last_digit)
+
+
+@pytest.mark.parametrize(
+    "printed", ["b 9.9 +0.7 -0.6", "b 3.9 +1.7 -0.6", "b -3.9 ± 0.6", "b 3.9", "c 3.9 ± 0.6"]
+)
+def test_wrong_output_is_noticed_however_its_errors_are_written(printed):
+    assert_prints("b  4.0 +0.7 -0.6", "b 3.9 ± 0.6")
+    with pytest.raises(AssertionError):
+        assert_prints(printed, "b 3.9 ± 0.6")
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.stem)

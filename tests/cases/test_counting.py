@@ -47,7 +47,7 @@ def test_stopping_rule_changes_only_the_evidence(stop, evidence):
     fit = bi.fit(bi.Model(bi.Trials("coin", 3, 10, p, stop=stop)), seed=1)
     assert_summary(fit["p"], *stats.beta(4, 8).ppf(LEVELS))
     assert_summary(fit["p"], 0.3238, 0.1989, 0.4688, 5e-5)
-    assert_close(fit.evidence().log, np.log(evidence))
+    assert_close(fit.evidence().log, np.log(evidence), scale=1)
 
 
 def test_unknown_mean_and_sigma():
@@ -66,7 +66,7 @@ def test_sideband_search():
     assert_summary(fit["s"], *grid.summary())
     assert_summary(fit["s"], 13.78, 9.86, 18.35, 5e-3)
     assert_close(fit["s"].upper_limit(), 21.66, 5e-3)
-    assert_close(bi.odds(fit, model.fix(s=0)).db, db)
+    assert_close(bi.odds(fit, model.fix(s=0)).db, db, scale=DB)
     assert db == pytest.approx(38.21, abs=5e-3)
 
 
@@ -75,7 +75,7 @@ def test_sideband_search_without_an_excess():
     fit = bi.fit(model, seed=1)
     assert_close(fit["s"].upper_limit(0.9), 6.468, 5e-4)
     assert_close(fit["s"].upper_limit(), 7.707, 5e-4)
-    assert_close(bi.odds(fit, model.fix(s=0)).db, -5.76, 5e-3)
+    assert_close(bi.odds(fit, model.fix(s=0)).db, -5.76, 5e-3, scale=DB)
 
 
 def test_combine_tutorial_card():
@@ -158,14 +158,16 @@ def test_negative_expectation_is_a_wall():
     s = np.linspace(0, 10, 4001)
     likelihood = np.exp(-s - 0.5) * stats.norm.cdf(s)
     exact = DB * np.log(Grid(s, likelihood).integral / 10 / likelihood[0])
-    assert_close(bi.odds(fit, model.fix(s=0)).db, exact)
+    assert_close(bi.odds(fit, model.fix(s=0)).db, exact, scale=DB)
     assert exact == pytest.approx(DB * np.log(0.1 + 0.2 * np.exp(0.5) * stats.norm.sf(1)), abs=1e-3)
     assert "wall" in str(fit)
     assert "lower=0" in str(fit)
     assert not fit.to_arviz().sample_stats["diverging"].any()
 
     bounded = model.with_priors(b=bi.Normal(1, 1, lower=0))
-    assert_close(bi.odds(bounded, bounded.fix(s=0), seed=1).db, DB * np.log(-np.expm1(-10) / 10))
+    assert_close(
+        bi.odds(bounded, bounded.fix(s=0), seed=1).db, DB * np.log(-np.expm1(-10) / 10), scale=DB
+    )
     assert "wall" not in str(bi.fit(bounded, seed=1))
 
 
@@ -218,4 +220,4 @@ def test_cms_four_lepton_templates(data):
     model = bi.Model(bi.Counts("four leptons", table.observed, expected))
     fit = bi.fit(model, seed=1)
     assert_summary(fit["mu"], 0.998, 0.628, 1.443, 5e-4)
-    assert_close(bi.odds(fit, model.fix(mu=0)).db, 16.31, 5e-3)
+    assert_close(bi.odds(fit, model.fix(mu=0)).db, 16.31, 5e-3, scale=DB)

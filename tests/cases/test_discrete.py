@@ -17,11 +17,11 @@ def test_bump_in_an_unknown_bin():
     spec = shipped("bump_hunt")
     fit = bi.fit(spec["model"], seed=1)
     odds = bi.odds(fit, spec["null"])
-    assert_close(odds.db, 12.78, 5e-3)
+    assert_close(odds.db, 12.78, 5e-3, scale=DB)
     assert_close(fit["bin"].probabilities[10], 0.988, 5e-4)
     assert sum(fit["bin"].probabilities.values()) == pytest.approx(1)
     assert fit["bin"].mode == fit["bin"].median == 10
-    assert_close(bi.odds(spec["model"].fix(bin=10), spec["null"], seed=1).db, 25.74, 5e-3)
+    assert_close(bi.odds(spec["model"].fix(bin=10), spec["null"], seed=1).db, 25.74, 5e-3, scale=DB)
     counts = np.array(spec["counts"])
     best = stats.poisson.logpmf(counts, np.where(counts == 45, 45, (counts.sum() - 45) / 19)).sum()
     assert odds.likelihood_db == pytest.approx(
@@ -38,7 +38,7 @@ def test_vector_of_discrete_parameters_is_summed_point_by_point():
     ones = f * stats.norm.pdf(y, 1, 0.4)
     both = ones + (1 - f) * stats.norm.pdf(y, 0, 0.4)
     grid = Grid.of_log(f[:, 0], np.log(both).sum(1))
-    assert_close(fit.evidence().log, grid.log_integral)
+    assert_close(fit.evidence().log, grid.log_integral, scale=1)
     assert_close(
         fit["label"].probabilities[1],
         integrate.simpson((ones / both).T * grid.density, x=grid.x),
@@ -61,7 +61,7 @@ def test_discrete_parameters_alone_and_inside_a_prior():
     inside = measured(bi.Parameter("x", bi.Normal(k + j, 1)), 3, 1)
     for model in measured(k + j, 3, 2**0.5), inside:
         fit = bi.fit(model, seed=1)
-        assert_close(fit.evidence().log, np.log(joint.sum()))
+        assert_close(fit.evidence().log, np.log(joint.sum()), scale=1)
         assert_close(fit["k"].probabilities[4], joint[2].sum() / joint.sum())
         assert_close(fit[k * j].mean, joint[:, 1] @ [1, 2, 4] / joint.sum())
 

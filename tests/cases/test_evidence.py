@@ -24,7 +24,7 @@ def test_split_of_the_odds():
     b = np.linspace(3, 7, 400_001)  # The best background with no signal; with one, it is 3.8.
     null = (stats.poisson.logpmf(17, b) + 40 * np.log(b / 3.8) - (b - 3.8) / 0.095).max()
     best = DB * (stats.poisson.logpmf(17, 17) - null)
-    assert_close(odds.occam_db, sideband_search(17, 40, 0.095, 50)[1] - best, 1e-4)
+    assert_close(odds.occam_db, sideband_search(17, 40, 0.095, 50)[1] - best, 1e-4, scale=DB)
     assert odds.db == pytest.approx(odds.prior_db + odds.likelihood_db + odds.occam_db)
     assert_close(odds.probability, 1 / (1 + 10 ** (-2.821)), 1e-5)
 
@@ -55,7 +55,7 @@ def test_radiata_pine(data, column, published):
     slope = bi.Parameter("slope", bi.Normal(185, (6 * tau) ** -0.5))
     x = table[:, column] - table[:, column].mean()
     found = bi.fit(measured(intercept + slope * x, table[:, 1], tau**-0.5), seed=1).evidence()
-    assert_close(found.log, published, 5e-6)
+    assert_close(found.log, published, 5e-6, scale=1)
     assert found.db.mc_error < 0.01
 
 

@@ -18,7 +18,7 @@ def assert_matches(fit, name, grid):
     for level in 0.05, 0.5, 0.95:
         assert_close(fit[name].quantile(level), grid.quantile(level))
     assert_close(fit[name].mean, grid.moments()[0])
-    assert_close(fit.evidence().log, grid.log_integral, 1e-6)
+    assert_close(fit.evidence().log, grid.log_integral, 1e-6, scale=1)
 
 
 @pytest.mark.parametrize(
@@ -170,6 +170,6 @@ def test_jumps_of_a_histogram_prior_do_not_shrink_the_steps():
     mean = bi.Parameter("mean", bi.Histogram(edges, contents))
     fit = bi.fit(bi.Model(bi.Measurements("y", 1.2, errors=1.0, expected=mean)), seed=1)
     masses = contents / contents.sum() * np.diff(stats.norm.cdf(edges, 1.2))
-    assert_close(fit.evidence().log, np.log(masses.sum()))
+    assert_close(fit.evidence().log, np.log(masses.sum()), scale=1)
     assert_close(fit["mean"].probability(below=2), masses[:2].sum() / masses.sum())
     assert fit.posterior.statistics["n_steps"].mean() < 20

@@ -31,7 +31,7 @@ def test_partly_correlated_offsets(rho):
     model = measured(mean + bi.Offset("first", [1, 0]) + bi.Offset("second", [0, 1]), [0, 1], 1)
     fit = bi.fit(model.with_correlations({("first", "second"): rho}), seed=1)
     assert_close(fit["mean"].std, np.sqrt(1 + rho / 2))
-    assert_close(fit["second"].mean, (1 - rho) / (4 - 2 * rho))
+    assert_close(fit["second"].mean, (1 - rho) / (4 - 2 * rho), scale=1)
 
 
 def test_fixing_a_correlated_source_conditions_the_other():
@@ -229,8 +229,9 @@ def test_offsets_are_integrated_out_exactly(points, sources, bent):
     everything = fit[[slope, *(model.parameters[f"o{i}"] for i in range(sources))]]
     assert_close(everything.mean, centre)
     assert_close(everything.std, np.diag(covariance) ** 0.5)
-    assert_close(fit[slope * model.parameters["o1"]].mean, covariance[0, 2] + centre[0] * centre[2])
-    assert_close(fit.evidence().log, log_evidence)
+    product = fit[slope * model.parameters["o1"]]
+    assert_close(product.mean, covariance[0, 2] + centre[0] * centre[2], scale=product.std)
+    assert_close(fit.evidence().log, log_evidence, scale=1)
 
 
 @pytest.mark.parametrize(
@@ -270,7 +271,7 @@ def test_many_points_are_compressed_exactly():
     fit = bi.fit(bi.Model(bi.Curve("c", x, y, lambda x: np.polyval(p, x), y_errors=0.5)), seed=1)
     centre, _, log_evidence = linear_gaussian(np.vander(x, 3), y, 0.25 * np.eye(2000), np.eye(3))
     assert_close(fit["p"].mean, centre)
-    assert_close(fit.evidence().log, log_evidence)
+    assert_close(fit.evidence().log, log_evidence, scale=1)
     assert_close(fit.predict("c", [2.0, 3.0]).mean, np.polyval(centre, [2, 3]))
 
 
@@ -320,4 +321,4 @@ def test_long_line_is_condensed_exactly(spread):
     logs = given_x.logpdf(y) + stats.norm.logpdf(x, 0, np.hypot(1, sx))
     grid = Grid.of_log(slopes[:, 0], logs.sum(1))
     assert_close(fit["b"].mean, grid.moments()[0])
-    assert_close(fit.log_integral(), grid.log_integral, 1e-3)
+    assert_close(fit.log_integral(), grid.log_integral, 1e-3, scale=1)

@@ -32,7 +32,9 @@ def test_mirror_solutions_in_many_dimensions():
     x = np.linspace(-3, 3, 60_001)
     grid = Grid(x, stats.norm.pdf(x, 1, 3) * stats.norm.pdf(4, x**2, 0.1))
     assert_close(fit["theta"].probability(below=0), np.interp(0, x, grid.cdf))
-    assert_close(fit.evidence().log, np.log(grid.integral) + 20 * stats.norm.logpdf(1, 0, 2**0.5))
+    assert_close(
+        fit.evidence().log, np.log(grid.integral) + 20 * stats.norm.logpdf(1, 0, 2**0.5), scale=1
+    )
 
 
 def test_ten_narrow_modes():
@@ -67,7 +69,7 @@ def test_period_and_phase():
         y, np.sin(2 * np.pi * f[:, None, None] * t + phases[:, None]), 0.7
     ).prod(2)
     grid = Grid(f, likelihood.mean(1))
-    assert_close(fit.evidence().log, np.log(grid.integral / 0.95))
+    assert_close(fit.evidence().log, np.log(grid.integral / 0.95), scale=1)
     assert_close(fit["f"].probability(below=0.4), np.interp(0.4, f, grid.cdf))
 
 

@@ -50,12 +50,12 @@ def test_priors_are_compared_by_resampling():
             fit.with_priors(s=prior),
         )
         assert_summary(other["s"], *grid.summary())
-        assert_close(other.evidence().log, np.log(grid.integral), 1e-6)
+        assert_close(other.evidence().log, np.log(grid.integral), 1e-6, scale=1)
         assert row.upper_limit == pytest.approx(grid.quantile(0.95), abs=4 * row.mc_error)
         assert other.model.parameters["s"].prior == prior
     twice = fit.with_priors(s=bi.Exponential(10)).with_priors(b=bi.Normal(4, 0.5, lower=0))
     afresh = bi.fit(twice.model, seed=2, ess=100_000).evidence().log
-    assert_close(twice.evidence().log, afresh, 4 * afresh.mc_error)
+    assert_close(twice.evidence().log, afresh, 4 * afresh.mc_error, scale=1)
     assert np.isnan(fit.compare_priors("s", [bi.Flat(0)], of="b").log_evidence.iloc[0])
     with pytest.raises(bi.ImproperError):
         bi.fit(counting(10, 3), seed=1).with_priors(s=bi.LogUniform())
@@ -102,9 +102,11 @@ def test_constraints_that_nothing_can_meet(support, known):
 
 def test_priors_that_pile_up_at_a_bound():
     fit = bi.fit(bi.Model(bi.Trials("t", 5, 5, bi.Parameter("p", bi.Beta(0.05, 0.05)))), seed=1)
-    assert_close(fit.evidence().log, stats.betabinom.logpmf(5, 5, 0.05, 0.05))
+    assert_close(fit.evidence().log, stats.betabinom.logpmf(5, 5, 0.05, 0.05), scale=1)
     r = np.arange(4)
     exact = stats.nbinom.pmf(r, 0.001, 0.001 / 1.001) @ stats.poisson.pmf(3 - r, 2)
     assert_close(
-        bi.fit(counting(3, 2, bi.Gamma(0.001, 0.001)), seed=1).evidence().log, np.log(exact)
+        bi.fit(counting(3, 2, bi.Gamma(0.001, 0.001)), seed=1).evidence().log,
+        np.log(exact),
+        scale=1,
     )

@@ -25,7 +25,7 @@ def test_peak_of_unknown_mass():
     model = bi.Model(bi.Counts("bins", counts, spectrum.binned(np.arange(21))))
     fit = bi.fit(model, seed=1)
     assert "mass" not in model.fix(signal=0).parameters
-    assert_close(bi.odds(fit, model.fix(signal=0)).db, 3.17, 5e-3)
+    assert_close(bi.odds(fit, model.fix(signal=0)).db, 3.17, 5e-3, scale=DB)
     assert_close(fit["mass"].probability(below=10), 0.349, 5e-4)
 
 
@@ -78,7 +78,10 @@ def test_search_in_the_cms_four_lepton_events(data, binned):
     assert_summary(fit["mass"], *by_mass.summary(), 2e-3)
     assert_summary(fit["signal"], *by_size.summary(), 2e-3)
     assert_close(
-        bi.odds(fit, model.fix(signal=0)).db, DB * np.log(by_mass.integral / 70 / 30), 1e-3
+        bi.odds(fit, model.fix(signal=0)).db,
+        DB * np.log(by_mass.integral / 70 / 30),
+        1e-3,
+        scale=DB,
     )
     if not binned:
         shares = (
@@ -118,7 +121,7 @@ def test_narrow_peak_among_many_events():
     )
     f, peak = np.linspace(0, 0.02, 801), stats.norm.pdf(x, 0.4, 0.001)
     grid = Grid.of_log(f, np.array([np.log1p(value * (peak - 1)).sum() for value in f]))
-    assert_close(fit.evidence().log, grid.log_integral - np.log(0.02), 1e-3)
+    assert_close(fit.evidence().log, grid.log_integral - np.log(0.02), 1e-3, scale=1)
 
 
 def test_spectrum_must_be_positive_between_the_events():

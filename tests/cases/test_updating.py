@@ -58,7 +58,7 @@ def test_joint_likelihood_on_a_grid():
     )
     fit = bi.fit(bi.Model(published), seed=1)
     assert_close(fit[[a, b]].mean, mean, 1e-4)
-    assert_close(fit.evidence().log, log_evidence, 1e-3)
+    assert_close(fit.evidence().log, log_evidence, 1e-3, scale=1)
     with pytest.raises(bi.SpecError, match="widen the grid"):
         bi.fit(bi.Model(bi.fit(model, seed=1).likelihood({"a": np.linspace(0, 1, 5)})), seed=1)
 

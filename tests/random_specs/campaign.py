@@ -11,7 +11,7 @@ from scipy import stats
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from random_specs.checks import MOST_PULL, check
+from random_specs.checks import MOST_PULL, chances_of, check
 
 #: A spec that takes more CPU seconds than this counts as a failure.
 PATIENCE = 60
@@ -71,7 +71,13 @@ def _report_ranks(ranks):
     print(f"{np.mean(abs(every - 0.5) > 0.475):.1%} lie outside the central 95 %")
     for what, chance in chances.items():
         print(f"  Kolmogorov-Smirnov p for the ranks of {what}: {chance:.3f}")
-    return min(chances.values()) > 1e-3
+    widths = chances_of(ranks)
+    print(
+        "  chance of so many far ranks: {too narrow:.3f}; of so few: {too wide:.3f}".format(
+            **widths
+        )
+    )
+    return min(*chances.values(), *widths.values()) > 1e-3
 
 
 if __name__ == "__main__":

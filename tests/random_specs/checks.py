@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 import bayesinf as bi
 from random_specs.generator import generate
@@ -41,7 +42,8 @@ def check(seed):
     str(fit)
     if len(problem.laws) > 3:
         fit.evidence()
-        return Outcome([], _ranks(problem, fit, np.random.default_rng([2, seed])))
+        draws = draws_of(problem, fit)
+        return Outcome([], ranks_of(problem, draws, np.random.default_rng([2, seed])))
     for effort in 1, 2.5:
         with np.errstate(all="ignore"):
             exact = integrate(problem, effort)
@@ -69,7 +71,13 @@ def compare(problem, fit, name, what, exact, exact_error):
     return Comparison(label, found / unit, found.mc_error / unit, exact, exact_error)
 
 
-def _ranks(problem, fit, rng):
+def draws_of(problem, fit):
+    """The draws of each parameter in the reference's units, and of one element of a hidden one."""
+    draws = {name: fit[name].draws[:, None] / unit for name, unit in problem.units.items()}
+    return draws | {name: fit[name].draws[:, 0] for name in problem.hidden}
+
+
+def ranks_of(problem, draws, rng):
     """Uniform if the posterior is right. That of the likelihood also sees data that are ignored."""
 
     def rank(draws, truth):
@@ -78,10 +86,24 @@ def _ranks(problem, fit, rng):
             len(draws) + 1
         )
 
-    draws = {name: fit[name].draws[:, None] / unit for name, unit in problem.units.items()}
     ranks = {name: rank(draws[name], truth) for name, truth in problem.truth.items()}
-    ranks |= {name: rank(fit[name].draws[:, 0], truth[0]) for name, truth in problem.hidden.items()}
+    ranks |= {name: rank(draws[name], truth[0]) for name, truth in problem.hidden.items()}
     step = 1 + len(draws["p0"]) // 1000
     with np.errstate(all="ignore"):
-        heights = problem.log_likelihood({name: value[::step] for name, value in draws.items()})
+        heights = problem.log_likelihood({name: draws[name][::step] for name in problem.units})
         return ranks | {"likelihood": rank(heights, problem.log_likelihood(problem.truth))}
+
+
+def chances_of(ranks):
+    """The p-values of three tests of calibration, from the ranks of the truth in many specs.
+
+    The normal score of a rank is a unit normal. The scores of one spec may be correlated, so their
+    mean square counts as one degree of freedom, as it would if they were all the same.
+    """
+    scores = [stats.norm.ppf([v for k, v in row.items() if k != "likelihood"]) for row in ranks]
+    squares, count = sum(np.mean(z**2) for z in scores), len(ranks)
+    return {
+        "too narrow": stats.chi2(count).sf(squares),
+        "too wide": stats.chi2(count).cdf(squares),
+        "likelihood": stats.kstest([row["likelihood"] for row in ranks], "uniform").pvalue,
+    }

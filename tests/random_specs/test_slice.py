@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import bayesinf as bi
 from random_specs import checks
@@ -18,9 +17,32 @@ def test_small_specs_agree_with_quadrature(structure):
         assert all(c.pull <= checks.MOST_PULL for c in found), (seed, found)
 
 
-def test_a_large_spec_is_calibrated():
-    ranks = [checks.check(4 + i * STRUCTURES).ranks["likelihood"] for i in range(8)]
-    assert stats.kstest(ranks, "uniform").pvalue > 1e-3
+@pytest.fixture(scope="module")
+def large():
+    """Twenty problems of one large structure, each with the draws of its fit."""
+    with np.errstate(all="ignore"):
+        problems = {seed: generate(seed) for seed in range(4, 20 * STRUCTURES, STRUCTURES)}
+    return [(p, checks.draws_of(p, bi.fit(p.model(), seed=seed))) for seed, p in problems.items()]
+
+
+def chances(large, width):
+    """Those of calibration, if each posterior had this many times its width."""
+    rng, ranks = np.random.default_rng(0), []
+    for problem, draws in large:
+        scaled = {name: x + (width - 1) * (x - np.median(x)) for name, x in draws.items()}
+        ranks.append(checks.ranks_of(problem, scaled, rng))
+    return checks.chances_of(ranks)
+
+
+def test_a_large_spec_is_calibrated(large):
+    assert min(chances(large, 1).values()) > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("width", "fault"), [(1 / 3, "too narrow"), (1 / 2, "too narrow"), (3, "too wide")]
+)
+def test_calibration_fails_for_a_posterior_of_the_wrong_width(large, width, fault):
+    assert chances(large, width)[fault] < 1e-3
 
 
 def test_the_check_can_fail():

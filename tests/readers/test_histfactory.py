@@ -200,7 +200,7 @@ def test_sbottom(data, patch, numbers):
 def test_limit_is_not_capped_by_the_fit_range(data):
     model = bi.read_histfactory(load(data, "displaced_leptons"))
     fit = assert_limit(model, 2.23, 9.91, 0.07)
-    assert_close(fit[model.poi].probability(above=10), 0.05, 5e-3)
+    assert_close(fit[model.poi].probability(above=10), 0.05, 5e-3, scale=(0.05 * 0.95) ** 0.5)
     with pytest.raises(bi.ImproperError, match="with_priors"):
         bi.odds(fit, model.fix({model.poi: 0}))
     assert (

@@ -96,4 +96,5 @@ def test_goodness_of_fit_with_a_censored_point():
 
     assert p_value(2) == 1
     p = stats.norm.cdf(-2)
-    assert_close(p_value(-2), p + (1 - p) * stats.chi2(1).sf(2 * np.log((1 - p) / p)))
+    exact = p + (1 - p) * stats.chi2(1).sf(2 * np.log((1 - p) / p))
+    assert_close(p_value(-2), exact, scale=np.sqrt(exact * (1 - exact)))

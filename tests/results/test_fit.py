@@ -65,7 +65,7 @@ def test_vectors_and_covariance():
     sigma = np.sqrt(np.diag(covariance))
     assert_summary(fit["p"], mean, mean - sigma, mean + sigma)
     assert_close(fit["p"].std, sigma)
-    assert_close(fit.evidence().log, log_evidence)
+    assert_close(fit.evidence().log, log_evidence, scale=1)
     tolerance = 8 * (sigma * fit["p"].std.mc_error).max()
     np.testing.assert_allclose(fit.covariance(), covariance, atol=tolerance)
     assert list(fit.summary().index) == ["p[0]", "p[1]", "p[2]"]
@@ -77,7 +77,7 @@ def test_dirichlet_is_conjugate():
     fit = bi.fit(bi.Model(bi.Categories("decays", [12, 3, 0], p)), seed=1)
     assert_close(fit["p"].median, stats.beta([13, 5, 0.5], [5.5, 13.5, 18]).median())
     assert_close(
-        fit.evidence().log, stats.dirichlet_multinomial.logpmf([12, 3, 0], [1, 2, 0.5], 15)
+        fit.evidence().log, stats.dirichlet_multinomial.logpmf([12, 3, 0], [1, 2, 0.5], 15), scale=1
     )
 
 
@@ -86,7 +86,7 @@ def test_bound_that_is_a_parameter():
     fit = bi.fit(bi.Model(bi.Likelihood("none", 0 * bi.Parameter("x", bi.Uniform(0, top)))), seed=1)
     assert_close(fit["x"].mean, 1.0)
     assert_close(fit["top"].mean, 2.0)
-    assert_close(fit.evidence().log, 0.0)
+    assert_close(fit.evidence().log, 0.0, scale=1)
 
 
 @pytest.mark.parametrize(
