@@ -89,9 +89,8 @@ def test_each_floor_imports_only_from_those_below():
     assert not upwards
 
 
-def test_no_files_above_the_specs_import_each_other_in_a_circle():
-    above = {k: v for k, v in imports_of(PACKAGE).items() if floor_of(k) != "spec"}
-    TopologicalSorter(above).prepare()
+def test_no_files_import_each_other_in_a_circle():
+    assert circle_in(PACKAGE) is None
 
 
 @pytest.mark.parametrize(
