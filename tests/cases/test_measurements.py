@@ -305,8 +305,9 @@ def test_integral_is_refined_or_refused():
         return measured(bi.integral(lambda t: a * np.exp(-0.5 * (t / width) ** 2), -1, 1), 1, 0.1)
 
     assert_close(bi.fit(area(0.06), seed=1)["a"].mean, 1 / (0.06 * np.sqrt(2 * np.pi)))
-    with pytest.raises(bi.SpecError, match="sharp peak"):
-        bi.fit(area(0.015), seed=1)
+    assert_close(bi.fit(area(1e-5), seed=1)["a"].mean, 1 / (1e-5 * np.sqrt(2 * np.pi)))
+    with pytest.raises(bi.SpecError, match="diverges"):
+        bi.fit(measured(bi.integral(lambda t: a / t, 0, 1), 1, 0.1), seed=1)
 
 
 @pytest.mark.parametrize("spread", [0, 0.5])

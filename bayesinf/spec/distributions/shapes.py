@@ -15,13 +15,14 @@ from bayesinf.spec.densities import normal_log_mass, wall
 from bayesinf.spec.distributions.base import Truncated, is_open
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, placeholder
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
-from bayesinf.spec.expressions.graph import substitute
-from bayesinf.spec.expressions.quadrature import integral, trace
+from bayesinf.spec.expressions.graph import substitute, vectorise, walk
+from bayesinf.spec.expressions.quadrature import gauss_legendre, integral, trace
 from bayesinf.spec.expressions.shaping import broadcast_to, logsumexp, total
 from bayesinf.spec.expressions.tracing import where
 
 # Stands in for an open end, since the gradient of an infinite limit is NaN.
 _FAR = 1e100
+_X = " x in Shape"
 
 
 class _Uninverted(Truncated):
@@ -172,11 +173,10 @@ class _Integrated(_Uninverted):
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         if is_open(lower) or is_open(upper):
             raise SpecError(f"{type(self).__name__} needs a range: give it lower= and upper=")
-        # The whole range is cut into panels; many short ranges, such as bins, need none.
-        panels = np.linspace(0, 1, 17 if max(lower.size, upper.size) < 16 else 2)
-        edges = lower[..., None] + (upper - lower)[..., None] * panels
-        area = total(integral(self._function, edges[..., :-1], edges[..., 1:]), -1)
-        return np.log(np.maximum(area, 0))
+        return np.log(np.maximum(self._area(lower, upper), 0))
+
+    def _area(self, lower: Expression, upper: Expression) -> Expression:
+        return integral(self._function, lower, upper)
 
 
 @component
@@ -215,22 +215,34 @@ class Bernstein(_Integrated):
         basis = np.array([comb(degree, i) for i in k]) * t**k * (1 - t) ** (degree - k)
         return total(basis * self.coefficients, -1)
 
+    def _area(self, lower: Expression, upper: Expression) -> Expression:
+        # With n nodes, Gauss's rule is exact below degree 2 n.
+        nodes, weights = gauss_legendre((len(self.coefficients) + 1) // 2)
+        length = upper - lower
+        return length * total(
+            self._function(lower[..., None] + length[..., None] * nodes) * weights, -1
+        )
+
 
 @component
 class Shape(_Integrated):
-    """Any smooth function of x, normalised numerically between its bounds or in the range."""
+    """Any function of x, normalised numerically between its bounds or in the range."""
 
     formula: Operand
 
     def __init__(
         self, f: Callable[[Any], Operand], *, lower: Operand = -inf, upper: Operand = inf
     ) -> None:
-        self._set(
-            formula=trace(f, placeholder(" x in Shape", ()), "Shape: f"), lower=lower, upper=upper
-        )
+        self._set(formula=trace(f, placeholder(_X, ()), "Shape: f"), lower=lower, upper=upper)
         if self.formula.shape:
             raise SpecError(f"Shape: f must give one number for each x, not {self.formula.shape}")
         self.__post_init__()
 
     def _function(self, x: Expression) -> Any:
-        return broadcast_to(substitute(self.formula, {" x in Shape": x}), x.shape)
+        if not any(node.shape for node in walk(self.formula)):
+            return broadcast_to(substitute(self.formula, {_X: x}), x.shape)
+        # The formula has arrays of its own, so the axes of x must go in front of theirs.
+        values = self.formula
+        for rank in range(1, x.ndim + 1):
+            values = vectorise(values, {_X: placeholder(_X, x.shape[-rank:])})
+        return substitute(values, {_X: x})

@@ -20,6 +20,27 @@ _CHUNK = 1 << 21
 _MANY = 16
 
 
+class Opaque(Expression):
+    """A node that works out its own value, since its children have none outside it."""
+
+    __slots__ = ()
+
+    @property
+    def held(self) -> int:
+        """About how many numbers it holds in memory for each draw."""
+        raise NotImplementedError
+
+    def evaluate(self, values: Mapping[str, Array]) -> Array:
+        raise NotImplementedError
+
+
+def outside(*roots: Expression) -> list[Expression]:
+    """Like `walk`, but not into opaque nodes."""
+    return postorder(
+        roots, lambda node: () if isinstance(node, Opaque) else node.children, attrgetter("digest")
+    )
+
+
 def walk(*roots: Expression, priors: bool = False) -> list[Expression]:
     """Each distinct node, children first; with `priors`, on into the parameters' priors."""
     return postorder(roots, attrgetter("needs" if priors else "children"), attrgetter("digest"))
@@ -39,6 +60,10 @@ def transform(roots: Sequence[Expression], rule: Rule, priors: bool = False) -> 
 def replacing(replacements: Mapping[str, Expression]) -> Rule:
     """The rule that replaces parameters and placeholders by name."""
     return lambda node: replacements.get(node.static[0], node) if is_named(node) else node
+
+
+def swapping(old: Expression, new: Expression) -> Rule:
+    return lambda node: new if node.digest == old.digest else node
 
 
 def substitute(root: Expression, replacements: Mapping[str, Expression]) -> Expression:
@@ -63,7 +88,7 @@ def apply_batched(
         elif node.op == "concatenate":
             child = broadcast_to(child, (length, *child.shape))
         aligned.append(child)
-    return apply(node.op, *aligned, static=node.static)
+    return node.rebuild(aligned)
 
 
 def vectorise(root: Expression, replacements: Mapping[str, Expression]) -> Expression:
@@ -82,11 +107,14 @@ def vectorise(root: Expression, replacements: Mapping[str, Expression]) -> Expre
 
 def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
     """The value at each draw. Each of `values`, and the result, leads with the axis of draws."""
-    nodes = walk(root)
-    used = {node.static[0]: values[node.static[0]] for node in nodes if is_named(node)}
+    nodes = outside(root)
+    is_plain = not any(isinstance(node, Opaque) for node in nodes)
+    used = {
+        n.static[0]: values[n.static[0]] for n in (nodes if is_plain else walk(root)) if is_named(n)
+    }
     draws = max((len(value) for value in used.values()), default=1)
     if draws > _MANY and sum(node.op == "offset" for node in nodes) > _MANY:
-        nodes = walk(*transform([root], _offsets_as_product))
+        nodes = outside(*transform([root], _offsets_as_product))
     step = max(1, _CHUNK // max(map(_held, nodes)))
     parts = [
         _evaluate(nodes, {k: v[i : i + step] if len(v) > 1 else v for k, v in used.items()})
@@ -97,12 +125,17 @@ def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
 
 def _held(node: Expression) -> int:
     """The numbers in memory for each draw while a node is computed. A sum holds all its terms."""
+    if isinstance(node, Opaque):
+        return node.held
     terms = sum(child.size for child in node.children if child.op != "constant")
     return 1 if node.op == "constant" else max(node.size, terms // 8, 1)
 
 
 def _offsets_as_product(node: Expression) -> Expression:
-    """The rule that turns a long sum of fixed shifts into a matrix times their pulls."""
+    """The rule that turns a long sum of fixed shifts into a matrix times their pulls.
+
+    The compiler merges them for its own code. This serves NumPy, where it is some ten times faster.
+    """
     fixed, others = list[Expression](), list[Expression]()
     for term in node.children if node.op == "add" and node.ndim == 1 else ():
         is_offset = term.op == "offset" and term.shape == node.shape and not term.children[0].shape
@@ -126,6 +159,8 @@ def _evaluate(nodes: list[Expression], values: Mapping[str, Array]) -> Array:
             done[node.digest] = node.value[None]
         elif is_named(node):
             done[node.digest] = values[node.static[0]]
+        elif isinstance(node, Opaque):
+            done[node.digest] = node.evaluate(values)
         else:
             arrays = [done[child.digest] for child in node.children]
             done[node.digest] = compute(node.op, arrays, node.static)

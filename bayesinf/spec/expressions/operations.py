@@ -205,8 +205,11 @@ OPERATIONS: dict[str, Operation] = {
     **{name: _ufunc(name, shape=_reduced) for name in ("sum", "prod")},
     **{name: _ufunc(name, shape=_reduced, boolean=_ALL) for name in ("max", "min")},
     "logsumexp": Operation(forms.logsumexp, forms.logsumexp_tensor, shape=_reduced),
-    # One integral by rules of rising precision. The compiler is told which to keep.
-    "integral": Operation(lambda *rules: rules[-1], None),
+    # `quadrature` replaces these three before any is computed. An abscissa is the variable of
+    # integration, between its limits, and its tag tells it from those of other integrals.
+    "integral": Operation(lambda *sums: sums[-1], None),
+    "abscissa": Operation("numpy:broadcast_arrays", None),
+    "tag": Operation("numpy:asarray", None, shape=lambda depth: ()),
     "cumsum": _ufunc("cumsum", shape=lambda a, axis: a),
     "sort": _ufunc("sort", shape=lambda a, axis: a, boolean=_ALL),
     "expand": Operation(

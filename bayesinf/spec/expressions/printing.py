@@ -55,8 +55,10 @@ def _node(node: Node, children: list[tuple[str, int]]) -> tuple[str, int]:
         return " * ".join(factors), precedence
     if node.op == "spread":
         return children[0]
+    if node.op in ("tag", "abscissa"):
+        return bare[0] if bare else "x" + "'" * (node.static[0] - 1), _ATOM
     if node.op == "integral":
-        return f"integral of {bare[0].removeprefix('sum')}", _ATOM
+        return f"integral of ({bare[0].removeprefix('sum')})", _ATOM
     if operation.tensor is None:
         kind = node.op.removesuffix("_two_sided").capitalize()
         return f"{kind}({bare[0]})", _ATOM
