@@ -14,7 +14,7 @@ from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate
-from bayesinf.spec.expressions.quadrature import needed_level, settled
+from bayesinf.spec.expressions.quadrature import has_integral, needed_level, settled
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
@@ -48,8 +48,7 @@ def finer_choices(plan: Plan, points: Array) -> Choices | None:
             after = _events_refinement(plan, observation, before, points)
         if after != before:
             refinement[name] = after
-    level = max(plan.choices.level, _integral_level(plan, values))
-    choices = replace(plan.choices, level=level, refinement=refinement)
+    choices = replace(plan.choices, level=_integral_level(plan, values), refinement=refinement)
     return None if choices == plan.choices else choices
 
 
@@ -58,16 +57,17 @@ def _integral_level(plan: Plan, values: Draws) -> int:
     model = plan.plain
     shapes = [p for p in model.parameters.values() if getattr(p.prior, "may_be_negative", False)]
     roots = [parameter.prior.log_density(parameter) for parameter in shapes]
+    sums, events = [], 1
     for observation in model.observations.values():
         if isinstance(observation, Events):
-            roots.append(
-                observation.spectrum.log_intensity(
-                    Constant(observation.data[:1]), *observation.range
-                )
-            )
+            first = Constant(observation.data[:1])
+            roots.append(observation.spectrum.log_intensity(first, *observation.range))
+            events += len(observation.data) * has_integral(roots[-1])
         elif plan.settled is not model:
             roots.append(observation.pointwise)
-    return needed_level(roots, values)
+            sums.append((observation.pointwise.sum(), TOLERANCE))
+    # Every event is divided by its shape's normalisation, so each counts the error once more.
+    return needed_level(roots, values, plan.choices.level, TOLERANCE / events, sums)
 
 
 def _curve_refinement(plan: Plan, curve: Curve, refinement: int, values: Draws) -> int:

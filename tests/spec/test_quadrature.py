@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 import bayesinf as bi
+from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate, transform, vectorise, walk
 from bayesinf.spec.expressions.quadrature import at_level, needed_level
 from bayesinf.spec.records import model_of, record_of
@@ -220,3 +221,17 @@ def test_a_shape_with_arrays_of_its_own():
     x = np.array([0.1, 0.5, 0.9])
     assert shape.pdf(x) == pytest.approx((1 + 2 * x + 3 * x**2) / 3)
     assert shape.cdf(x) == pytest.approx((x + x**2 + x**3) / 3)
+
+
+def test_many_events_ask_more_of_a_normalisation():
+    shape = bi.Shape(lambda x: 1 + m * np.cos(2.4 * m * x) ** 2, lower=0, upper=1)
+    root, draws = bi.integral(shape.pdf, np.zeros(16), 1), {"m": DRAWS}
+    for tolerance in 1e-6, 1e-12:
+        (fixed,) = transform([root], at_level(needed_level([root], draws, 0, tolerance)))
+        assert np.abs(evaluate(fixed, draws) - 1).max() < 2 * tolerance
+
+
+def test_the_finished_sums_of_a_saved_fit_still_settle():
+    saved = Expression("integral", [m + 0.1, m + 1e-9, m + 0.0], ())
+    assert needed_level([saved], {"m": DRAWS}) == 1
+    assert evaluate(transform([saved], at_level(1))[0], {"m": DRAWS}) == pytest.approx(DRAWS)

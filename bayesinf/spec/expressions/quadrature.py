@@ -249,9 +249,10 @@ def needed_level(
         roots: The expressions that hold the integrals.
         values: The draws.
         least: The level that earlier draws needed.
-        tolerance: The relative error that each integral may have.
+        tolerance: The relative error that each integral may have, if less than usual.
         sums: Further expressions, such as log likelihoods, each with its largest absolute error.
     """
+    tolerance = min(tolerance, TOLERANCE)
     wanted: list[tuple[Expression, Array, Array | float]] = []
     for node in outside(*roots):
         if isinstance(node, Integral):
