@@ -52,7 +52,7 @@ class Complex(Immutable, Traced):
         return complex(float(self.real), float(self.imag))
 
 
-def _holds_complex(values: Any) -> bool:
+def holds_complex(values: Any) -> bool:
     return any(
         isinstance(item, complex) or getattr(getattr(item, "dtype", None), "kind", "") == "c"
         for item in (leaves(values) if isinstance(values, list | tuple) else [values])
@@ -66,7 +66,7 @@ def as_operand(value: Operand, what: str = "a value in an expression") -> Any:
     # A table's labels are read with its entries, which must then be real.
     if holds_expression(value) and not of_table(value):
         return FUNCTIONS["ndarray"](value)
-    if not _holds_complex(value):
+    if not holds_complex(value):
         return as_expression(value, what)
     parts = (as_expression(part(value), what) for part in (np.real, np.imag))
     return Complex(*(part.with_axes(of_table(value)) for part in parts))

@@ -9,17 +9,19 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array, Random, as_array
+from bayesinf.spec.arrays import Array, Random, as_array, check_function_of_x
 from bayesinf.spec.axes import Axes, meet
 from bayesinf.spec.component import component
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.population import Population
 from bayesinf.spec.error_models import ErrorModel
+from bayesinf.spec.expressions.complex_numbers import Complex, as_complex
 from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
     Operand,
+    apply,
     placeholder,
 )
 from bayesinf.spec.expressions.graph import (
@@ -36,6 +38,14 @@ from bayesinf.spec.expressions.quadrature import trace
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel, total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Draws, Statistic
+from bayesinf.spec.observations.complex_data import (
+    as_complex_again,
+    for_both_parts,
+    is_complex,
+    read_parts,
+    rows_of,
+    two_lines,
+)
 from bayesinf.spec.observations.measurements import Measured
 from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture
 from bayesinf.spec.parameter import Parameter, parameters_of
@@ -55,7 +65,7 @@ class Curve(Measured):
     Args:
         name: Names the observation in results and errors.
         x: The measured x.
-        y: The measured y.
+        y: The measured y. If it is complex, each part has the given errors.
         f: A function of x, written with NumPy, that returns an expression. It is called once.
         y_errors: The sigmas of y, or an error model.
         x_errors: The sigmas of x. A point whose error is 0 is exact.
@@ -108,6 +118,10 @@ class Curve(Measured):
         self._set(xy_correlation=xy_correlation, scatter=scatter)
         self._set(upper_limits=upper_limits, lower_limits=lower_limits)
         self._set(x=np.nan if x is None else x)
+        imaginary = None
+        if is_complex(y):
+            real, imaginary = read_parts(y, self._what("y"))
+            self._set(y=real)
         self._store_arrays("y", "x")
         if self.y.ndim != 1 or len(self.y) not in self.x.shape:
             raise SpecError(
@@ -116,7 +130,11 @@ class Curve(Measured):
             )
         self._store_errors("y_errors")
         self._store_masks()
-        self._set(function=trace(f, placeholder(X, self.x.shape), self._what("f")))
+        if imaginary is None:
+            self._set(function=trace(f, placeholder(X, self.x.shape), self._what("f")))
+            self._require_shape(f=self.function)
+        else:
+            self._store_complex(f, imaginary)
         self.__post_init__()
         if not is_zero(self.scatter) and not self.y_errors.can_widen:
             self._set(scatter_pulls=Parameter(f"{name}.scatter_pulls", UNIT_NORMAL, len(self.y)))
@@ -124,6 +142,35 @@ class Curve(Measured):
             raise SpecError(f"{self._what('true_x')} must be a Population or a continuous prior")
         if self.x_errors is not None and not is_zero(self.x_errors):
             self._store_true_x(true_x)
+
+    def _store_complex(self, f: Callable[[Any], Operand], imaginary: Any) -> None:
+        """The function gets a row for each part, while x keeps one entry for each point."""
+        if self.x_errors is not None:
+            raise SpecError(
+                f"{self._what('complex y')} cannot go with x_errors. Make the true x a parameter, "
+                "and give x and y as two Measurements"
+            )
+        check_function_of_x(f, self._what("f"))
+        x, shape = placeholder(X, self.x.shape), self.y.shape
+        value = as_complex(f(x))
+        self._store_expression("scatter")
+        self._require_shape(f=value)
+        like = x if x.ndim == 1 else np.zeros(shape)
+        rows = [p if p.shape else apply("spread", p, like) for p in (value.real, value.imag)]
+        self._set(function=np.stack(rows), scatter=for_both_parts(self.scatter, shape))
+        self._append_imaginary_parts(imaginary, "y_errors")
+
+    @property
+    def is_complex(self) -> bool:
+        return self.function.ndim == 2
+
+    @property
+    def _points(self) -> tuple[int, ...]:
+        return (len(self.y) // 2,) if self.is_complex else self.y.shape
+
+    @property
+    def positions(self) -> Array | None:
+        return np.tile(self.x, 2) if self.is_complex and self.x.ndim == 1 else super().positions
 
     def _note_axes(self, name: str, axes: Axes) -> None:
         if name == "x":  # With several predictors, the points may run along any of its axes.
@@ -134,7 +181,7 @@ class Curve(Measured):
     def _is_per_point(self, name: str) -> bool:
         if name == "function":
             held = [node for node in walk(self.function) if not node.children]
-            return any(node.shape == self.y.shape and node.op != "placeholder" for node in held)
+            return any(node.shape == self._points and node.op != "placeholder" for node in held)
         return name not in ("latent", "scatter_pulls", "population") and super()._is_per_point(name)
 
     def _store_true_x(self, true_x: Any) -> None:
@@ -149,7 +196,7 @@ class Curve(Measured):
         self._set(latent=latent.with_axes(()), population=prior)
 
     def check(self) -> None:
-        self._require_shape(f=self.function, scatter=self.scatter)
+        self._require_shape(f=self._in_a_row(self.function), scatter=self.scatter)
         self._require_shape(x_errors=self.x_errors, xy_correlation=self.xy_correlation)
         super().check()
         self._require("x", self.x, np.isfinite(self.x), "it must be a finite number")
@@ -208,16 +255,23 @@ class Curve(Measured):
 
     def at(self, x: Expression) -> Expression:
         """f at the points, with other values for their x."""
-        return substitute(self.function, {X: x})
+        return self._in_a_row(substitute(self.function, {X: x}))
+
+    def _in_a_row(self, values: Expression) -> Expression:
+        return ravel(values) if self.is_complex else values
 
     def at_new(self, x: Any, whole: bool = False) -> Expression:
-        """The curve at other x. Unless `whole`, systematics given point by point are left out."""
+        """The curve at other x. Unless `whole`, systematics given point by point are left out.
+
+        For complex y, a first axis holds the real and the imaginary part.
+        """
+        parts = self.function.shape[:-1]
         x = self._in_own_unit("x", x, self._what("x"))
         if isinstance(x, Constant):
             self._require("the new x", x, np.isfinite(x.value), "it must be a finite number")
 
         def rule(node: Expression) -> Expression:
-            if isinstance(node, Constant) and node.shape == self.y.shape and not node.static[0]:
+            if isinstance(node, Constant) and node.shape == self._points and not node.static[0]:
                 return Constant(node.value[0]) if np.ptp(node.value) == 0 else node
             if node.op in (*OFFSETS, *NORMALISATIONS) and node.shape and X not in names(node):
                 return node if whole else Constant(float(node.op in NORMALISATIONS))
@@ -225,9 +279,9 @@ class Curve(Measured):
 
         (free,) = transform([self.function], rule)
         if self.x.ndim == 1 and is_pointwise(free, X):
-            if substitute(free, {X: placeholder(X, (1,))}).size == 1:
-                values = broadcast_to(substitute(free, {X: ravel(x)}), x.size)
-                return values if x.ndim == 1 else values.reshape(x.shape)
+            if substitute(free, {X: placeholder(X, (1,))}).size == np.prod(parts):
+                values = broadcast_to(substitute(free, {X: ravel(x)}), (*parts, x.size))
+                return values if x.ndim == 1 else values.reshape((*parts, *x.shape))
         elif self.x.ndim > 1 and x.shape == self.x.shape:
             return substitute(free, {X: x})
         raise SpecError(
@@ -330,17 +384,26 @@ class Curve(Measured):
         if not np.ptp(found.x):
             return found
         line = Line.through(found.x, self.for_each_point(self.prediction), steps=False)
+        if self.is_complex:
+            order = np.argsort(points := found.x[: self._points[0]])
+            line = two_lines(points[order], self.prediction.reshape(2, -1)[:, order])
         if x is None and self.positions is not None:
             even = np.linspace(self.x.min(), self.x.max(), SMOOTH)
             grid = np.union1d(even, np.quantile(self.x, np.linspace(0, 1, SMOOTH)))
             with suppress(SpecError):  # With shifts for each point, it has no value between them.
-                line = Line(grid, self.at_new(grid, whole=True))
+                smooth = self.at_new(grid, whole=True)
+                line = two_lines(grid, smooth) if self.is_complex else Line(grid, smooth)
         return replace(found, line=line)
 
     def resampled(self, rng: Random) -> Self:
         self.at_new(self.x, whole=True)  # Raises if f is tied to the order of the points.
-        rows = self._rows(rng, "x", "y", "y_errors", "x_errors", "xy_correlation", "scatter")
-        return self.with_data(rows)
+        if not self.is_complex:
+            names = "x", "y", "y_errors", "x_errors", "xy_correlation", "scatter"
+            return self.with_data(self._rows(rng, *names))
+        (count,) = self._points
+        index = rng.integers(count, size=count)
+        rows = self._rows(rng, "y", "y_errors", "scatter", index=np.append(index, index + count))
+        return self.with_data(rows | {"x": self.x.take(index, self.x.shape.index(count))})
 
     def with_data(self, data: Any) -> Self:
         """A copy with new y, or with a dict of new x, y, errors and masks."""
@@ -350,11 +413,16 @@ class Curve(Measured):
         if unknown := changes.keys() - arguments.keys():
             raise SpecError(f"{self._what('it')} has no data called {unknown.pop()!r}")
 
-        def f(x: Expression) -> Expression:
-            return self.at(x) if x.shape == self.x.shape else self.at_new(x, whole=True)
+        def f(x: Expression) -> Operand:
+            same = x.shape == self.x.shape
+            values = substitute(self.function, {X: x}) if same else self.at_new(x, whole=True)
+            return Complex(*rows_of(values)) if self.is_complex else values
 
         true_x = self.latent.prior if isinstance(self.latent, Parameter) else _POPULATION
-        return type(self)(self.name, f=f, true_x=true_x, **arguments | self._with_notes(changes))
+        arguments |= self._with_notes(changes)
+        if self.is_complex:
+            arguments["y"] = as_complex_again(arguments["y"], self._what("y"))
+        return type(self)(self.name, f=f, true_x=true_x, **arguments)
 
     def __str__(self) -> str:
         text = f"y = {self.function} ± {self.y_errors} at {len(self.y)} points"

@@ -10,12 +10,21 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, frozen
 from bayesinf.spec.component import component
 from bayesinf.spec.error_models import ErrorModel, Outliers, Sigmas
+from bayesinf.spec.expressions.complex_numbers import as_complex
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand
 from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
+from bayesinf.spec.observations.complex_data import (
+    PARTS,
+    errors_for_both_parts,
+    in_a_row,
+    is_complex,
+    read_in_a_row,
+    read_parts,
+)
 from bayesinf.spec.observations.picture import Median, Picture
 from bayesinf.spec.parameter import Parameter
 
@@ -56,6 +65,26 @@ class Measured(Observation):
                 self._require(name, mask, (mask == 0) | (mask == 1), rule)
                 self._require_shape(**{name: mask})
                 self._set(**{name: frozen(np.array(mask == 1)) if mask.any() else None})
+
+    def _append_imaginary_parts(self, imaginary: Any, errors: str) -> None:
+        """Once the real parts are stored as the data, with their errors, double the points."""
+        if self.is_censored:
+            raise SpecError(self._what("complex values have no order, so none can be a limit"))
+        model, real = getattr(self, errors), self.data
+        for key, value in model.shapes.items():
+            if value.shape != (2 * real.size,):
+                self._require_shape(**{f"errors ({key})": value})
+        self._set(**{self.data_field: imaginary, errors: errors_for_both_parts(model, real.shape)})
+        self._store_arrays(self.data_field)
+        self._set(**{self.data_field: frozen(np.append(real, self.data))})
+        labels = np.ravel(np.array(() if self.labels is None else self.labels, dtype=object))
+        if len(labels) == real.size:
+            self._set(labels=[f"{part} {label}" for part in PARTS for label in labels])
+
+    def _with_notes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        if is_complex(data := changes.get(self.data_field)):
+            changes = changes | {self.data_field: read_in_a_row(data, self._what(self.data_field))}
+        return super()._with_notes(changes)
 
     def _check_errors(self, name: str, is_scattered: Any = False) -> None:
         """An error may be 0 at the points where a scatter gives the width."""
@@ -105,11 +134,12 @@ class Measured(Observation):
         if self.is_censored:
             raise SpecError(f"{self._what('censored points')} cannot be simulated")
 
-    def _rows(self, rng: Random, *names: str) -> dict[str, Any]:
+    def _rows(self, rng: Random, *names: str, index: Array | None = None) -> dict[str, Any]:
         """The named arguments, at points that are drawn with replacement."""
         if self.data.ndim != 1 or not self.residual_model[0].independent:
             raise SpecError(f"{self._what('a bootstrap')} needs a list of independent points")
-        index = rng.integers(len(self.data), size=len(self.data))
+        if index is None:
+            index = rng.integers(len(self.data), size=len(self.data))
 
         def chosen(value: Any) -> Any:
             if isinstance(value, ErrorModel):
@@ -194,7 +224,7 @@ class Measurements(Measured):
 
     Args:
         name: Names the observation in results and errors.
-        values: A value or an array of them.
+        values: A value or an array of them. Complex ones have the given errors on each part.
         errors: Their sigmas, or an error model.
         expected: Their expectation, systematics included.
         upper_limits: A mask of the points of which it is only known that they lie below the value.
@@ -214,9 +244,21 @@ class Measurements(Measured):
     spreads: ClassVar = {"errors": "values"}
 
     def __post_init__(self) -> None:
+        imaginary = None
+        if is_complex(self.values):
+            real, imaginary = read_parts(self.values, self._what("values"))
+            self._set(values=real)
         self._store_arrays("values")
         self._store_errors("errors")
         self._store_masks()
+        if imaginary is not None:
+            expected = as_complex(self.expected)
+            self._require_shape(expected=expected)
+            self._note_axes("expected", expected.real.axes or expected.imag.axes)
+            self._set(
+                expected=in_a_row(expected.real, expected.imag, self.values.shape).with_axes(())
+            )
+            self._append_imaginary_parts(imaginary, "errors")
         super().__post_init__()
 
     def check(self) -> None:
