@@ -2,8 +2,6 @@
 
 import lazy_loader as _lazy_loader
 
-from bayesinf.collector import paused as _paused
-
 # The public names are those of __init__.pyi. Each is imported when it is first used, since the
 # sampler's libraries take a second.
 _load, __dir__, _names = _lazy_loader.attach_stub(__name__, __file__)
@@ -11,5 +9,4 @@ __all__ = [name for name in _names if not name.startswith("_")]
 
 
 def __getattr__(name: str) -> object:
-    with _paused():
-        return globals().setdefault(name, _load(name))
+    return globals().setdefault(name, _load(name))

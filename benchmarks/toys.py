@@ -12,7 +12,7 @@ SHIFTS = np.array([2, 0.5, -0.5, -0.6, -0.4])
 
 def ours(count, workers=None):
     import bayesinf as bi
-    from bayesinf.inference.target import core_limit
+    from bayesinf.backend.cores import core_limit
 
     core_limit.set(workers)
     background = (BACKGROUND + bi.Offset("shape", SHIFTS)) * bi.Normalisation("rate", 0.1)

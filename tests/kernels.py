@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import bayesinf as bi
-from bayesinf.compiler.lowering import Program
-from bayesinf.compiler.merging import merged_density
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.plan import Plan
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.target import Chart
-from bayesinf.results.target import target_of
 from bayesinf.spec.parameter import typical_point
 
 
@@ -28,5 +27,4 @@ def assert_kernel_is_right(model, point=None):
 
 
 def structure(model):
-    plan = Plan(model)
-    return Program.of(merged_density(plan.model, plan.layout)).steps
+    return Blueprint.of(Plan(model)).structure

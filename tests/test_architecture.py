@@ -13,7 +13,7 @@ import bayesinf as bi
 
 PACKAGE = Path(bi.__file__).parent
 #: The modules beside the floors that any of them may import.
-GROUND = {"errors", "release", "collector", "arguments"}
+GROUND = {"errors", "release", "arguments"}
 FLOORS = "report spec compiler backend inference fitting results studies".split()
 ALLOWED = {floor: GROUND | set(FLOORS[: i + 1]) for i, floor in enumerate(FLOORS)}
 ALLOWED |= dict.fromkeys(GROUND, GROUND) | {"readers": GROUND | {"spec", "readers"}}

@@ -1,1 +1,1 @@
-"""From a spec to a PyMC graph, and on to machine code that is cached by structure."""
+"""From a spec to a PyMC model: exact rewrites, merging of alike terms, and lowering."""

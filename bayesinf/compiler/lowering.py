@@ -22,21 +22,23 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Program:
-    """An expression, split into its structure and its numbers.
+    """Some expressions, split into their structure and their numbers.
 
     Attributes:
         steps: The nodes, children first. They give ranks and the axes of length 1, but no other
             lengths, names or numbers, so equal steps can share compiled code.
+        roots: The step that gives each of the expressions.
         numbers: The value of each "constant" step, in order.
         work: How many numbers one evaluation computes, as a measure of its cost.
     """
 
     steps: tuple[Step, ...]
+    roots: tuple[int, ...]
     numbers: tuple[Array, ...]
     work: int
 
     @classmethod
-    def of(cls, root: Expression) -> "Program":
+    def of(cls, roots: Sequence[Expression]) -> "Program":
         steps: list[Step] = []
         numbers: list[Array] = []
         place: dict[bytes, int] = {}
@@ -49,28 +51,29 @@ class Program:
             return len(steps) - 1
 
         work = 0
-        for node in walk(root):
+        for node in walk(*roots):
             # Each use of a constant is its own input: two that are equal today may not be later.
-            if node is root or not isinstance(node, Constant):
+            if not isinstance(node, Constant):
                 children = [
                     place[c.digest] if c.digest in place else emit(c) for c in node.children
                 ]
                 place[node.digest] = emit(node, children)
                 work += node.children[0].size // 8 if node.op.endswith("matvec") else node.size
-        return cls(tuple(steps), tuple(numbers), work)
+        last = tuple(place[root.digest] if root.digest in place else emit(root) for root in roots)
+        return cls(tuple(steps), last, tuple(numbers), work)
 
 
-def lower(steps: Sequence[Step], named: dict[str, Any], numbers: Sequence[Any]) -> Any:
-    """The PyTensor graph of the steps, with these tensors for their placeholders and constants."""
+def lower(program: Program, named: dict[str, Any], numbers: Sequence[Any]) -> list[Any]:
+    """The PyTensor graph of each root, with these tensors for placeholders and constants."""
     import pytensor.tensor as pt
 
     supply = iter(numbers)
     tensors: list[Any] = []
-    for step in steps:
+    for step in program.steps:
         children = [tensors[i] for i in step.children]
         if step.op == "constant":
             tensor = next(supply)
-        elif step.op in ("placeholder", "parameter"):
+        elif step.op == "placeholder":
             tensor = named[step.static[0]]
         else:
             while len(children) > _MOST_ARGUMENTS:
@@ -78,7 +81,7 @@ def lower(steps: Sequence[Step], named: dict[str, Any], numbers: Sequence[Any]) 
             tensor = _call(pt, step, children)
         lost = [i for i, one in enumerate(step.broadcasts) if one and tensor.type.shape[i] != 1]
         tensors.append(pt.specify_broadcastable(tensor, *lost) if lost else tensor)
-    return tensors[-1]
+    return [tensors[root] for root in program.roots]
 
 
 def _call(pt: Any, step: Step, children: list[Any]) -> Any:

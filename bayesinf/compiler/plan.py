@@ -1,4 +1,4 @@
-"""A model as it is sampled: rewritten, laid out in a vector, and compiled."""
+"""A model as it is sampled: rewritten, and laid out in a vector."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.kernel import Kernel
 from bayesinf.compiler.layout import Layout
-from bayesinf.compiler.merging import merged_density
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.events import condense_events
@@ -18,6 +16,8 @@ from bayesinf.compiler.rewrites.reparametrise import Guide, decorrelate, free_bo
 from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
@@ -91,15 +91,21 @@ class Plan:
         self.layout = Layout(self.model.parameters.values())
 
     @cached_property
-    def kernel(self) -> Kernel:
-        density = merged_density(self.model, self.layout, self.choices.level)
-        return Kernel.of(density, self.layout.size)
-
-    @cached_property
     def bounds(self) -> tuple[Array, Array]:
         ends = {name: p.prior.support for name, p in self.layout.parameters.items()}
         lower, upper = ({k: np.asarray(pair[i]) for k, pair in ends.items()} for i in (0, 1))
         return self.layout.join(lower), self.layout.join(upper)
+
+    @cached_property
+    def formulas(self) -> dict[str, Expression]:
+        """Each parameter that was reparametrised, in terms of those that are sampled."""
+        found: dict[str, Expression] = {}
+        for step in reversed(self.removed):
+            for name, formula in (step.formulas or {}).items():
+                formula = substitute(formula, found)
+                if names(formula).keys() <= self.layout.parameters.keys():
+                    found[name] = formula
+        return found
 
     def values(self, points: Array, seed: Any) -> "Draws":
         return Draws(self, points, seed)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesinf.collector import paused
 from bayesinf.inference import nuts
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.nuts import CHAINS, Chains
@@ -57,8 +56,8 @@ def standardised(values: Array) -> Array:
 
 
 def diagnose(chart: Chart, chains: Chains) -> Diagnostics:
-    with paused():  # It takes most of a second, which a loaded fit need not wait for.
-        from arviz_stats.base import array_stats
+    # It takes most of a second, which a loaded fit need not wait for.
+    from arviz_stats.base import array_stats
 
     count, draws, size = chains.x.shape
     watched = chart.target.watched(chains.x.reshape(-1, size)).reshape(count, draws, -1)

@@ -1,9 +1,8 @@
 """What sampling found, and the sizes at which its methods change."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -81,19 +80,9 @@ class Posterior:
         return self.tails[position, upper]
 
 
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  # Loads the BLAS that compiled code calls.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Overflow is routine while searching, and BLAS threads would only fight with the chains."""
-    with np.errstate(all="ignore"), _blas().limit(limits=1, user_api="blas"):
-        yield
+def quietly() -> Any:
+    """Overflow is routine while searching. NumPy keeps this setting for each thread."""
+    return np.errstate(all="ignore")
 
 
 def without_parameters(log_evidence: float, count: int) -> Posterior:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from bayesinf.compiler.plan import Plan, require_model
 from bayesinf.errors import SpecError, as_fit
+from bayesinf.fitting.arguments import check_ess, check_seed
 from bayesinf.inference.posterior import Posterior
 from bayesinf.report import files
-from bayesinf.results import sampling
 from bayesinf.results.checks import predictions
 from bayesinf.results.estimate import ONE_SIGMA, Estimate, Evidence
 from bayesinf.results.marginal import Marginal
@@ -50,8 +50,8 @@ def fit(
         ImproperError: The posterior has no finite integral.
         ConvergenceError: The sampler cannot vouch for the answer.
     """
-    model, seed = require_model(model, "fit"), sampling.check_seed(seed)
-    return Fit(solve(model, seed, sampling.check_ess(ess), progress))
+    model, seed = require_model(model, "fit"), check_seed(seed)
+    return Fit(solve(model, seed, check_ess(ess), progress))
 
 
 def load(path: Any) -> Fit:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.fitting.arguments import check_seed
 from bayesinf.results.comparison.comparable import require_comparable
 from bayesinf.results.comparison.odds import Odds
 from bayesinf.results.estimate import DB, Estimate
 from bayesinf.results.fit import Fit, fit
-from bayesinf.results.sampling import check_seed
 from bayesinf.spec.model import Model
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.fitting import refusals, stages
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.tails import Tail
-from bayesinf.results import refusals, sampling, thinning, versions
+from bayesinf.results import thinning, versions
 from bayesinf.spec.expressions.expression import Expression, as_expression
 from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import settled
@@ -114,7 +115,7 @@ def solve(
     model: Model, seed: int, ess: float, progress: bool | None, quick: bool = False
 ) -> Solution:
     """Fit a model, with arguments that are checked. `quick` asks for less precision."""
-    plan, posterior = sampling.sample(model, seed, ess, progress, quick)
+    plan, posterior = stages.sample(model, seed, ess, progress, quick)
     found = Solution(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), ess)
     if posterior.failure:
         raise ConvergenceError(refusals.unconverged(plan, posterior), found)

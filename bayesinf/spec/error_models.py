@@ -206,17 +206,17 @@ class ErrorOnError(_Scaled):
         self.require_positive("dof", "relative")
 
     @property
-    def _dof(self) -> Any:
+    def degrees(self) -> Any:
         return 0.5 / self.relative**2 if self.dof is None else self.dof
 
     def _standard(self, r: Expression) -> Expression:
-        return wall(self._dof <= 0, apply("student_t", r, self._dof))
+        return wall(self.degrees <= 0, apply("student_t", r, self.degrees))
 
     def _standard_log_cdf(self, r: Expression) -> Expression:
-        return student_t_log_cdf(r, self._dof)
+        return student_t_log_cdf(r, self.degrees)
 
     def _inflations(self, rng: Random, shape: Shape) -> Any:
-        return np.sqrt(self._dof.value / rng.chisquare(self._dof.value, shape))
+        return np.sqrt(self.degrees.value / rng.chisquare(self.degrees.value, shape))
 
 
 @component

@@ -9,11 +9,11 @@ from typing import Any, Self
 import pandas as pd
 
 from bayesinf.arguments import check_function
+from bayesinf.backend.cores import cores
 from bayesinf.errors import SpecError
-from bayesinf.inference.target import cores
+from bayesinf.fitting.arguments import check_seed
 from bayesinf.report import files
 from bayesinf.report.progress import Progress, check_progress
-from bayesinf.results.sampling import check_seed
 from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Checkpoint, Identity, Outcome
 from bayesinf.studies.fingerprint import fingerprint, variables_of

@@ -8,8 +8,8 @@ import numpy as np
 from bayesinf.compiler.density import check_point
 from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
+from bayesinf.fitting.arguments import check_seed
 from bayesinf.results.fit import Fit
-from bayesinf.results.sampling import check_seed
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from bayesinf.backend.cores import core_limit, cores
 from bayesinf.errors import BayesinfError, SpecError
-from bayesinf.inference.target import core_limit, cores
 from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Outcome
 from bayesinf.studies.jobs import Job

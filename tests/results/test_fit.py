@@ -10,7 +10,7 @@ from scipy import stats
 from specs import counting, measured, shipped, sideband
 
 import bayesinf as bi
-from bayesinf.inference.target import core_limit
+from bayesinf.backend.cores import core_limit
 
 
 @pytest.fixture(scope="module")

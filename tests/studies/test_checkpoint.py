@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from specs import measured
 
 import bayesinf as bi
-from bayesinf.inference.target import core_limit
+from bayesinf.backend.cores import core_limit
 from bayesinf.studies.fingerprint import fingerprint
 
 #: Ways in which a statistic can depend on the number CUT. Each defines `statistic`.

@@ -11,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import bayesinf as bi
-from bayesinf.inference.target import core_limit
+from bayesinf.backend.cores import core_limit
 
 SETUP = """
 import os, signal
@@ -127,7 +127,7 @@ def test_an_error_of_the_statistic_is_not_blamed_on_the_executor():
 
 COUNTING = """
 import sys
-from bayesinf.inference.target import core_limit
+from bayesinf.backend.cores import core_limit
 
 core_limit.set(1)
 calls = []

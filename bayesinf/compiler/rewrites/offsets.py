@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.linear import Expansion
-from bayesinf.compiler.normal_block import Block, normal_expansion, whiten
+from bayesinf.compiler.merging.linear import Expansion
+from bayesinf.compiler.merging.normal_block import Block, normal_expansion, whiten
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import Correlated, is_plain_normal

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.linear import slope_in
+from bayesinf.compiler.merging.linear import slope_in
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values, choose, in_chunks
 from bayesinf.compiler.rewrites.condensing import on_tensor_grid, weighted_sum
 from bayesinf.errors import SpecError

@@ -8,12 +8,13 @@ import numpy as np
 
 from bayesinf.compiler.density import log_prior
 from bayesinf.compiler.plan import Plan
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.posterior import ESS, Posterior, quietly
 from bayesinf.inference.reweighting import reweight
+from bayesinf.inference.target import FARTHEST
 from bayesinf.results.solution import Solution, refit
-from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.base import Bounded, Distribution
 from bayesinf.spec.expressions.expression import Expression, apply
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.expressions.shaping import total
@@ -46,7 +47,12 @@ def resampled(
     if not _differ_only_in_priors(old, new, changed):
         return None
     layout, x = old.layout, solution.posterior.sample.x
-    ratio = _log_priors(new.model, changed) - _log_priors(old.model, changed)
+    if not _extends(old, new, changed):
+        return None
+    # The old machine code is borrowed, with bounds that hold both priors.
+    widened = {name: _widened(old, new, name) for name in changed}
+    lender = Plan(old.plain.with_priors(widened), old.choices)
+    ratio = _log_priors(new.model, changed) - _log_priors(lender.model, changed)
     positions = np.concatenate([layout.positions[name].ravel() for name in changed])
     involved = [i for name in names(ratio) for i in layout.positions[name].ravel()]
     lower, upper = new.bounds
@@ -64,17 +70,30 @@ def resampled(
         return values[0], np.nan_to_num(gradient)
 
     with quietly():
-        if len(involved) > 50 or not _extends(old, new, changed):
+        if len(involved) > 50:
             return None
         log_ratio = evaluate(
             log_prior(new.model, changed) - log_prior(old.model, changed), layout.split(x)
         )
-        target = replace(target_of(new, kernel_of=old), tilt=tilt)
+        target = replace(target_of(new, kernel_of=lender), tilt=tilt)
         rng, ess = np.random.default_rng([solution.seed, 2]), max(solution.requested_ess, ESS)
         posterior = reweight(
             solution.posterior, target, np.broadcast_to(log_ratio, len(x)), positions, ess, rng
         )
     return None if posterior is None else (new, posterior)
+
+
+def _widened(old: Plan, new: Plan, name: str) -> Distribution:
+    """The old prior, out to the new bounds. A finite end stays finite, to keep its structure."""
+    prior = old.model.parameters[name].prior
+    if not isinstance(prior, Bounded):
+        return prior
+    lower, upper = (np.asarray(end) for end in new.model.parameters[name].prior.support)
+    lowest = 1 / FARTHEST if prior.natural[0] == 0 else -FARTHEST
+    return prior.replace(
+        lower=np.minimum(prior.lower, np.maximum(lower, lowest)),
+        upper=np.maximum(prior.upper, np.minimum(upper, FARTHEST)),
+    )
 
 
 def _log_priors(model: Model, changed: list[str]) -> Expression:

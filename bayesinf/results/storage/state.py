@@ -9,6 +9,8 @@ import numpy as np
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.errors import SpecError
+from bayesinf.fitting.arguments import check_ess, check_seed
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.convergence import Diagnostics
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.modes import Mode
@@ -16,10 +18,8 @@ from bayesinf.inference.posterior import Posterior, quietly
 from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.tails import Tail
 from bayesinf.inference.target import Chart
-from bayesinf.results.sampling import check_ess, check_seed
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import verdict
-from bayesinf.results.target import target_of
 from bayesinf.spec import records
 from bayesinf.spec.expressions.graph import evaluate
 

@@ -13,6 +13,7 @@ from bayesinf.arguments import check_flag
 from bayesinf.compiler.plan import Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import ImpossibleData, SpecError
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.posterior import WEIGHTED, quietly
 from bayesinf.inference.slices import slice_integrals
@@ -22,7 +23,6 @@ from bayesinf.results.solution import Solution, refit
 from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.evidence import log_integral
 from bayesinf.results.summaries.quantity import Quantity
-from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array, as_array, frozen, require
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat

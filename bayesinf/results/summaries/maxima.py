@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesinf.compiler import natural
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Plan, Rewrite
+from bayesinf.compiler.rewrites import flat_priors
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.reparametrise import decorrelate
 from bayesinf.errors import ImproperError, SpecError
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.maximum import Maximum, maximise
 from bayesinf.inference.posterior import quietly
 from bayesinf.inference.starts import from_priors
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
@@ -51,7 +51,7 @@ def _maximum(solution: Solution, plan: Plan) -> Maximum:
 
 def best_log_likelihood(solution: Solution) -> float:
     """The maximum over all parameters, with each peaked prior counted as a measurement."""
-    weighted = partial(natural.priors_as_terms, weight=natural.as_measurement)
+    weighted = partial(flat_priors.priors_as_terms, weight=flat_priors.as_measurement)
     choices = solution.plan.choices
     rewrites: list[Rewrite] = [
         choices.condensing,
@@ -101,7 +101,7 @@ class Laplace:
 
 def laplace(solution: Solution) -> Laplace:
     choices = solution.plan.choices
-    weighted = partial(natural.priors_as_terms, weight=natural.whole_prior)
+    weighted = partial(flat_priors.priors_as_terms, weight=flat_priors.whole_prior)
     rewrites: list[Rewrite] = [
         choices.true_x,
         choices.condensing,

@@ -2,7 +2,7 @@
 
 A call into the C library stops a loop from being vectorised, and is most of the cost of a
 likelihood over many points. These are good to two units in the last place, and agree with the C
-library at 0, at the infinities and at NaN. Only the compiler ever loads this.
+library at 0, at the infinities and at NaN. Only a compilation loads this.
 """
 
 from math import factorial
@@ -10,7 +10,8 @@ from math import factorial
 import numpy as np
 from numba import njit
 
-_inlined = njit(
+#: Arithmetic is never reordered, which would undo the care taken over large cancellations.
+inlined = njit(
     fastmath={"contract"},
     error_model="numpy",
     forceinline=True,
@@ -27,7 +28,7 @@ _ATANH_SERIES = tuple(2 / n for n in range(21, 1, -2))
 _SMALLEST_NORMAL = 2.0**-1022
 
 
-@_inlined
+@inlined
 def exp(x: float) -> float:
     """2**k exp(r), with |r| at most ln 2 / 2."""
     x = -750.0 if x < -750.0 else 710.0 if x > 710.0 else x
@@ -42,7 +43,7 @@ def exp(x: float) -> float:
     return series * first * np.int64(whole - (whole >> 1) + 1023 << 52).view(np.float64)
 
 
-@_inlined
+@inlined
 def log(x: float) -> float:
     """k ln 2 + 2 atanh(f / (2 + f)), where x = 2**k (1 + f) and 1 + f is within sqrt(2) of 1."""
     is_tiny = x < _SMALLEST_NORMAL
@@ -58,7 +59,7 @@ def log(x: float) -> float:
     return value if (x > 0) & (x < np.inf) else special
 
 
-@_inlined
+@inlined
 def log1p(x: float) -> float:
     """The logarithm of the rounded 1 + x, corrected for the rounding."""
     u = 1.0 + x

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numba import njit
 
-from bayesinf.compiler import elementary
+from bayesinf.backend import elementary
 
 SPECIAL = [0, -0.0, 1, -1, -2, np.inf, -np.inf, np.nan, 5e-324, 2.0**-1022, 1.7976931348623157e308]
 SPECIAL += [709.78, 709.79, -708.4, -745.1, -745.2, 2**0.5, 0.5**0.5, 1e-17, -1e-17]

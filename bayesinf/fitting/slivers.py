@@ -7,8 +7,8 @@ sliver between their walls, with no slope outside to lead there. Symmetric error
 import numpy as np
 
 from bayesinf.compiler.plan import Plan
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.modes import Nowhere, find_modes
-from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.error_models import Asymmetric, Sigmas
 from bayesinf.spec.observations.base import Observation

@@ -1,48 +1,28 @@
 """From a model to its posterior, or to an error that says why there is none."""
 
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
+from bayesinf.backend.density import SamplerFailed
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
-from bayesinf.errors import ConvergenceError, SpecError
+from bayesinf.errors import ConvergenceError
+from bayesinf.fitting import refusals
+from bayesinf.fitting.centring import guided_choices
+from bayesinf.fitting.grids import finer_choices
+from bayesinf.fitting.slivers import near_symmetric_modes
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.exploration import explore
 from bayesinf.inference.modes import Nowhere
-from bayesinf.inference.nuts import StuckError
 from bayesinf.inference.posterior import Posterior, quietly, without_parameters
 from bayesinf.inference.survey import Diverges, survey
 from bayesinf.report.progress import Progress
-from bayesinf.results import refusals
-from bayesinf.results.grids import finer_choices
-from bayesinf.results.guides import guided_choices
-from bayesinf.results.hints import near_symmetric_modes
-from bayesinf.results.target import target_of
 from bayesinf.spec.model import Model
 
-MOST_ESS = 2_000_000
 # With nothing left to sample, this many draws are made of what was integrated out.
 _FREE_DRAWS = 4000
-
-
-def check_seed(seed: Any) -> int:
-    """The user's seed, or a fresh one that can be reported."""
-    if isinstance(seed, np.random.Generator):
-        return int(seed.integers(2**53))
-    if seed is None:
-        return int(np.random.default_rng().integers(2**31))
-    if not isinstance(seed, Integral) or int(seed) < 0:
-        raise SpecError(f"seed is {seed!r}, but it must be a whole number from 0 up, or None")
-    return int(seed)
-
-
-def check_ess(ess: Any) -> float:
-    if ess is not None and not (isinstance(ess, Real) and 0 < float(ess) <= MOST_ESS):
-        raise SpecError(f"ess is {ess!r}, but it must be a positive number up to {MOST_ESS}")
-    return float(ess or 0)
 
 
 def sample(
@@ -91,7 +71,7 @@ def _sample(plan: Plan, seed: int, ess: float, bar: Progress, quick: bool) -> Po
         raise refusals.nowhere(plan, error.point) from None
     except Diverges as error:
         raise refusals.improper(plan, error.tail) from None
-    except StuckError as error:
+    except SamplerFailed as error:
         raise ConvergenceError(
             "NUTS could not start, since the gradient is zero or undefined around the mode. "
             f"Look for a parameter that enters only through a comparison ({error})"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.linear import ONE, Expansion, expand
+from bayesinf.compiler.merging.linear import ONE, Expansion, expand
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.error_models import Covariance, Sigmas
 from bayesinf.spec.expressions.expression import Constant, Expression, apply

@@ -7,9 +7,12 @@ from specs import measured, shipped, sideband
 from traceable import FUNCTIONS, POINT
 
 import bayesinf as bi
-from bayesinf.compiler.merging import merged_density
+from bayesinf.backend.portable import Portable
+from bayesinf.backend.transform import Transform
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.plan import Plan
-from bayesinf.spec.expressions.graph import evaluate_at
+from bayesinf.fitting.target import target_of
+from bayesinf.inference.target import Chart
 from bayesinf.spec.parameter import typical_point
 
 
@@ -114,13 +117,35 @@ def test_sparse_shifts_and_alike_terms_agree_with_the_plain_model():
     model = measured(offsets + sum(peaks), x, 1) + bi.Model(
         *readings, bi.Likelihood("l", joined * x[:50])
     )
-    plan = Plan(model)
-    merged, vector = merged_density(model, plan.layout), rng.normal(size=plan.layout.size)
+    blueprint = Blueprint.of(plan := Plan(model))
+    vector, far = rng.normal(size=plan.layout.size), np.full(plan.layout.size, np.inf)
     point = {name: draws[0] for name, draws in plan.layout.split(vector[None]).items()}
-    assert evaluate_at(merged, {"": vector}) == pytest.approx(
-        bi.log_density(model, point), rel=1e-12
+    found = Portable(blueprint).evaluate(
+        Transform(-far, far, 0 * vector, -far, far), vector[None], lambda *_: None
     )
-    assert len(structure(model)) < 150
+    assert found.raw[0] == pytest.approx(bi.log_density(model, point), rel=1e-12)
+    assert sum(len(program.steps) for program in blueprint.programs) < 150
+
+
+def test_a_finite_density_has_a_finite_gradient_though_an_intermediate_overflows():
+    x, edge = np.array([0, 9.99, 10.01, 20]), bi.Parameter("edge", bi.Flat())
+    step = 1 / (np.exp((x - edge) / 0.01) + 1) + np.exp(-np.cosh(100 * (x - edge)))
+    assert_kernel_is_right(measured(step, [1, 0.9, 0.5, 0], 1), {"edge": 10.001})
+
+
+def test_an_expectation_of_exactly_zero_has_a_gradient():
+    s = bi.Parameter("s", bi.Flat(0))
+    assert_kernel_is_right(bi.Model(bi.Counts("n", [3, 0], s * np.array([1, 0]))), {"s": 2.0})
+
+
+@pytest.mark.parametrize("count", [2.7, 1e6, 1e15])
+def test_fractional_and_huge_counts_keep_their_digits(count):
+    s = bi.Parameter("s", bi.Flat())
+    model, sigma = bi.Model(bi.Counts("n", count, count + s * count**0.5)), count**-0.5
+    chart = Chart(target_of(Plan(model)), np.zeros(1))
+    drop = np.diff(chart.evaluate(np.array([[0.0], [1.0]])).raw)[0]
+    exact = count * (np.log1p(sigma) - sigma) if count < 1e7 else -0.5 + sigma / 3
+    assert drop == pytest.approx(exact, abs=1e-7)
 
 
 def test_endless_graph_is_refused_quickly():

@@ -9,8 +9,8 @@ from bayesinf.compiler.plan import Choices, Draws, Plan
 from bayesinf.compiler.rewrites import true_x
 from bayesinf.compiler.rewrites.events import condense_events, panel_count
 from bayesinf.errors import ConvergenceError
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.starts import from_priors
-from bayesinf.results.target import target_of
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate

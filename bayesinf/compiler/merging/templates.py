@@ -13,7 +13,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesinf.compiler.layout import Layout
-from bayesinf.compiler.systematics import Shifts, is_normalisation, is_offset, products, segment_sum
+from bayesinf.compiler.merging.systematics import (
+    Shifts,
+    is_normalisation,
+    is_offset,
+    products,
+    segment_sum,
+)
 from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import concatenate, gather, ravel

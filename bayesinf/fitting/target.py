@@ -1,9 +1,13 @@
 """A plan, described to the sampler in arrays."""
 
+from functools import cache
+
 import numpy as np
 
-from bayesinf.compiler.kernel import Kernel
-from bayesinf.compiler.merging import joined_priors
+from bayesinf.backend.compiling import compile_density
+from bayesinf.backend.density import Density
+from bayesinf.compiler.blueprint import Blueprint
+from bayesinf.compiler.merging.priors import joined_priors
 from bayesinf.compiler.plan import Plan
 from bayesinf.errors import SpecError
 from bayesinf.inference.target import Target
@@ -24,7 +28,7 @@ def target_of(
     table = np.full((len(_LEVELS), size), np.nan)
     improper, heavy, power = np.zeros((2, size), bool), np.zeros((2, size), bool), np.zeros(size)
     level = np.zeros(size, bool)
-    for prior, index in joined_priors(plan.layout):
+    for _, prior, index in joined_priors(plan.layout):
         level[index] = isinstance(prior, Flat | Uniform)
         for side, is_improper in enumerate(prior.improper_ends):
             improper[side, index] = is_improper
@@ -51,8 +55,9 @@ def target_of(
         values = plan.values(x, 0)
         return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
 
-    def kernel() -> Kernel:
-        return (kernel_of or plan).kernel
+    @cache
+    def kernel() -> Density:
+        return compile_density(Blueprint.of(kernel_of or plan))
 
     progress = progress or Progress()
     return Target(

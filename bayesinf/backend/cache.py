@@ -2,24 +2,23 @@
 
 A file is named by everything that its machine code depends on, begins with the hash of its
 contents, and appears by an atomic rename. So a file is either right or ignored, and a folder
-that cannot be written only costs time.
+that cannot be written only costs time. This file holds all our calls into numba's internals.
 """
 
 import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bayesinf.collector import paused
+from bayesinf.report import files
 
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
@@ -27,19 +26,25 @@ _SOURCES = (
     "spec/expressions/forms.py",
     "spec/expressions/fixed_matvec.py",
     "compiler/lowering.py",
-    "compiler/elementary.py",
-    "compiler/dispatch.py",
-    "compiler/kernel.py",
-    "compiler/cache.py",
-    "inference/driver.py",
+    "compiler/pymc_model.py",
+    *(f"backend/{name}.py" for name in "cache driver elementary graph kernel loops".split()),
+    *(f"backend/{name}.py" for name in "pointers preparation transform".split()),
 )
 _MOST_FILES = 2000
 
-#: Gives a function and its numba signature, in the context that it is to be compiled in.
-type Builder = Callable[[], AbstractContextManager[tuple[Any, Any]]]
-
 _lock = threading.RLock()
 _loaded: dict[str, "Native"] = {}
+
+
+class Source(NamedTuple):
+    """A function for numba, its signature, and an object to be cached along with it."""
+
+    function: Any
+    signature: Any
+    attached: Any = None
+
+
+type Builder = Callable[[], Source]
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,7 @@ class Native:
 
     address: int
     owner: Any
+    attached: Any
 
 
 def directory() -> Path:
@@ -62,8 +68,7 @@ def native(structure: str, build: Builder) -> Native:
         if structure not in _loaded:
             name = hashlib.sha256(f"{_environment()}{structure}".encode()).hexdigest()
             path = directory() / f"{name}.kernel"
-            with paused():
-                _loaded[structure] = _read(path) or _compile(path, build)
+            _loaded[structure] = _read(path) or _compile(path, build)
         return _loaded[structure]
 
 
@@ -91,7 +96,7 @@ def _read(path: Path) -> Native | None:
     return _link(*pickle.loads(content[32:])) if content[:32] == _seal(path, content[32:]) else None
 
 
-def _link(code: Any, symbol: str, environments: Any) -> Native:
+def _link(code: Any, symbol: str, environments: Any, attached: Any) -> Native:
     from numba.core.codegen import JITCPUCodegen
     from numba.core.environment import Environment
     from numba.core.registry import cpu_target
@@ -108,7 +113,7 @@ def _link(code: Any, symbol: str, environments: Any) -> Native:
         kept.append(Environment({}))
         kept[-1].consts.extend(constants)
         engine.set_env(name, kept[-1])
-    return Native(address, kept)
+    return Native(address, kept, attached)
 
 
 def _compile(path: Path, build: Builder) -> Native:
@@ -117,7 +122,8 @@ def _compile(path: Path, build: Builder) -> Native:
     from numba.core.compiler_lock import global_compiler_lock
 
     options = {"error_model": "numpy"}
-    with build() as (function, signature), global_compiler_lock:
+    function, signature, attached = build()
+    with global_compiler_lock:
         compiler = CFunc(function, (signature.args, signature.return_type), {}, options)
         result = compiler._compile_uncached()
         symbol = result.fndesc.llvm_cfunc_wrapper_name
@@ -126,8 +132,8 @@ def _compile(path: Path, build: Builder) -> Native:
         code = result.library.serialize_using_object_code()
         # A folder that is read-only or full, or code that holds a Python object, is not cached.
         with suppress(OSError, pickle.PicklingError):
-            _write(path, serialize.dumps((code, symbol, _environments(result.library))))
-    return Native(address, result)
+            _write(path, serialize.dumps((code, symbol, _environments(result.library), attached)))
+    return Native(address, result, attached)
 
 
 def _environments(library: Any) -> dict[str, list[Any]]:
@@ -140,11 +146,8 @@ def _environments(library: Any) -> dict[str, list[Any]]:
 
 def _write(path: Path, payload: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as file:
-        file.write(_seal(path, payload) + payload)
-        file.close()
-        os.replace(file.name, path)
-    files = list(path.parent.glob("*.kernel"))
-    if len(files) > _MOST_FILES:
-        for old in sorted(files, key=os.path.getatime)[: _MOST_FILES // 4]:
+    files.write_atomically(path, _seal(path, payload) + payload)
+    cached = list(path.parent.glob("*.kernel"))
+    if len(cached) > _MOST_FILES:
+        for old in sorted(cached, key=os.path.getatime)[: _MOST_FILES // 4]:
             old.unlink()

@@ -1,0 +1,108 @@
+"""The changes of variable between the sampler and the model.
+
+    u = shift + root @ stretch(z)        whitens, and reaches into heavy tails
+    x = constrain(u)                     maps the real line into the bounds
+
+The two scalar functions here are plain Python. The portable way calls them as they are, and the
+driver has numba compile them.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesinf.spec.arrays import Array
+
+# Within this distance in u, x is built from the anchor, and further off from the nearer bound. So
+# no digits are lost in a narrow peak, nor against a bound.
+_NEAR_ANCHOR = 0.5
+
+
+def constrain(u: float, anchor: float, lower: float, upper: float) -> tuple[float, float, float]:
+    """x, dx/du and the derivative of ln(dx/du). u is x itself, a logarithm or a logit."""
+    below, above = anchor - lower, upper - anchor
+    if below == np.inf and above == np.inf:
+        return anchor + u, 1.0, 0.0
+    if above == np.inf:
+        slope = below * np.exp(u)
+        return anchor + below * np.expm1(u) if u > -_NEAR_ANCHOR else lower + slope, slope, 1.0
+    if below == np.inf:
+        slope = above * np.exp(-u)
+        return anchor - above * np.expm1(-u) if u < _NEAR_ANCHOR else upper - slope, slope, -1.0
+    grown, span = below * np.exp(u), below + above
+    p, q = grown / (grown + above), above / (grown + above)
+    if abs(u) < _NEAR_ANCHOR:
+        x = anchor + below * q * math.expm1(u)
+    else:
+        x = lower + span * p if p < q else upper - span * q
+    return x, span * p * q, q - p
+
+
+def stretch(z: float, scale: float) -> tuple[float, float, float]:
+    """The same three for scale * sinh(z / scale), which is z itself if the scale is 0."""
+    if scale == 0:
+        return z, 1.0, 0.0
+    return scale * np.sinh(z / scale), np.cosh(z / scale), np.tanh(z / scale) / scale
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The map from unbounded coordinates u to the model's own x.
+
+    Attributes:
+        lower: The lower bounds that it sends to infinity.
+        upper: The upper ones.
+        anchor: The point where u = 0.
+        floor: The density is zero where x lies below this.
+        ceiling: And where it lies above this.
+        jacobian: Whether the density is that of u, for sampling, or that of x, for maximising.
+    """
+
+    lower: Array
+    upper: Array
+    anchor: Array
+    floor: Array
+    ceiling: Array
+    jacobian: bool = True
+
+    @cached_property
+    def table(self) -> Array:
+        """The five arrays as rows."""
+        return np.array([self.anchor, self.lower, self.upper, self.floor, self.ceiling], float)
+
+    @cached_property
+    def is_linear(self) -> Array:
+        return np.isinf(self.lower) & np.isinf(self.upper)
+
+    def coordinates(self, x: Array) -> Array:
+        """The inverse of `constrain`."""
+        step = x - self.anchor
+        with np.errstate(all="ignore"):
+            u = np.where(self.is_linear, step, 0.0)
+            for sign, bound in (1, self.lower), (-1, self.upper):
+                change = step / (self.anchor - bound)
+                near = np.log((x - bound) / (self.anchor - bound))
+                u = u + sign * np.where(change < -_NEAR_ANCHOR, near, np.log1p(change))
+        return u
+
+    def slope(self, x: Array) -> Array:
+        """dx/du, from x."""
+        with np.errstate(all="ignore"):
+            return np.where(self.is_linear, 1.0, 1 / (1 / (x - self.lower) + 1 / (self.upper - x)))
+
+
+@dataclass(frozen=True)
+class Whitening:
+    """The map from the sampler's z to u.
+
+    Attributes:
+        shift: The u at which z = 0.
+        root: A square matrix, or the vector of its diagonal.
+        scales: For each axis, where it turns logarithmic; or 0, if it stays linear.
+    """
+
+    shift: Array
+    root: Array
+    scales: Array
