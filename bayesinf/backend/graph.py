@@ -52,7 +52,8 @@ def graph_of(blueprint: Blueprint) -> Graph:
 def _log_density(variable: Any, value: Any) -> Any:
     """The value has the variable's full shape, so the same distribution with no size will do."""
     node = variable.owner
-    return pm.logp(node.op(*node.op.dist_params(node)), value, warn_rvs=False)
+    unsized = node.op.make_node(node.op.rng_param(node), None, *node.op.dist_params(node))
+    return pm.logp(unsized.outputs[variable.index], value, warn_rvs=False)
 
 
 def _like(value: Any, dtype: str) -> Any:
