@@ -12,7 +12,9 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor
+from pytensor.compile.aliasing import add_supervisor_to_fgraph
 from pytensor.compile.mode import Mode, get_mode
+from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.link.numba.dispatch import numba_funcify, numba_typify
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
@@ -38,14 +40,11 @@ def source_of(graph: Graph, fuse_sums: bool) -> Source:
     rewrites = get_mode("NUMBA").provided_optimizer.including("local_remove_all_assert")
     rewrites = rewrites.excluding("scalarize", *(() if fuse_sums else ["fuse_elemwise"]))
     rewrites = rewrites.register((dfs_rewriter(wrap_loop_bodies), _LOOP_BODIES_POSITION))
-    mode = Mode("numba", rewrites)
+    # Not through `pytensor.function`, which changes a setting of the process while it works.
     inputs = [graph.x, *graph.inputs]
-    rewritten = pytensor.compile.FunctionMaker(
-        [pytensor.In(tensor) for tensor in inputs],
-        [pytensor.Out(tensor, borrow=True) for tensor in graph.outputs],
-        mode=mode,
-        on_unused_input="ignore",
-    ).fgraph
+    rewritten = FunctionGraph(inputs, graph.outputs)
+    add_supervisor_to_fgraph(rewritten, [pytensor.In(tensor) for tensor in inputs])
+    Mode("numba", rewrites).optimizer.rewrite(rewritten)
     function = fgraph_to_python(rewritten, _function_for, type_conversion_fn=numba_typify)
     floats, integers = numba.types.CPointer(numba.float64), numba.types.CPointer(numba.int64)
     signature = numba.int64(floats, floats, floats, integers)
