@@ -128,12 +128,14 @@ def _compile(path: Path, build: Builder) -> Native:
         result = compiler._compile_uncached()
         symbol = result.fndesc.llvm_cfunc_wrapper_name
         address = result.library.get_pointer_to_function(symbol)
-    if not result.library.has_dynamic_globals:
-        code = result.library.serialize_using_object_code()
-        # A folder that is read-only or full, or code that holds a Python object, is not cached.
-        with suppress(OSError, pickle.PicklingError):
-            _write(path, serialize.dumps((code, symbol, _environments(result.library), attached)))
-    return Native(address, result, attached)
+    if result.library.has_dynamic_globals:  # It holds addresses of this process.
+        return Native(address, result, attached)
+    parts = result.library.serialize_using_object_code(), symbol, _environments(result.library)
+    # A folder that is read-only or full, or code that holds a Python object, is not cached.
+    with suppress(OSError, pickle.PicklingError):
+        _write(path, serialize.dumps((*parts, attached)))
+    # Linked as a later process will link it, or the last digits of the two could differ.
+    return _link(*parts, attached)
 
 
 def _environments(library: Any) -> dict[str, list[Any]]:

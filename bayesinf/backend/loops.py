@@ -75,6 +75,24 @@ def _written_out(op: Any, inputs: list[Any]) -> list[Any]:
     return [done.get(part, part) for part in op.fgraph.outputs]
 
 
+def _function_for(step: Any) -> Any:
+    """PyTensor's own function for a scalar operation, or a call back into Python if it has none."""
+    op = step.op
+    is_generic = numba_funcify.dispatch(type(op)) is numba_funcify.dispatch(scalar.ScalarOp)
+    if not is_generic or getattr(op, "nfunc_spec", None):
+        return numba_funcify(op, node=step)
+
+    def in_python(*inputs: float) -> float:
+        return float(op.impl(*inputs))
+
+    def call(*inputs: float) -> float:
+        with numba.objmode(value="float64"):
+            value = in_python(*inputs)
+        return value
+
+    return numba.njit(call)
+
+
 @register_funcify_and_cache_key(LoopBody)
 def _compiled(op: LoopBody, node: Any, scatters: bool = False, **_: Any) -> tuple[Any, str | None]:
     """`scatters` tells that the loop writes through an index, and so cannot be vectorised."""
@@ -96,7 +114,7 @@ def _compiled(op: LoopBody, node: Any, scatters: bool = False, **_: Any) -> tupl
             return typed(number.replace("inf", "np.inf").replace("nan", "np.nan"), part)
         return names[part]
 
-    lines, calls = [f"def body({', '.join(names.values())}):"], []
+    lines, calls = [f"def body({', '.join(names.values())}):"], list[Any]()
     for step in nodes:
         kind, parts = type(step.op), [name(part) for part in step.inputs]
         if kind in _JOINED:
@@ -106,7 +124,7 @@ def _compiled(op: LoopBody, node: Any, scatters: bool = False, **_: Any) -> tupl
         elif kind in _ELEMENTARY:
             value = f"elementary.{_ELEMENTARY[kind]}(np.float64({parts[0]}))"
         else:
-            scope[f"call{len(calls)}"] = numba_funcify(step.op, node=step)
+            scope[f"call{len(calls)}"] = _function_for(step)
             value = f"call{len(calls)}({', '.join(parts)})"
             calls.append(step.op)
         names |= {part: f"v{len(names) + i}" for i, part in enumerate(step.outputs)}

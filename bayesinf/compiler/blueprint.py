@@ -75,7 +75,8 @@ class Blueprint:
     @property
     def structure(self) -> str:
         """All that the graph depends on. It holds no names, no numbers and no lengths but 1."""
-        variables = [(v.family, *v.arguments) for v in (*self.free, *self.observed)]
+        everything: list[Free | Observed] = [*self.free, *self.observed]
+        variables = [(v.family, *v.arguments) for v in everything]
         shapes = [v.positions.shape for v in self.free] + [v.data.shape for v in self.with_data]
         axes = [[length == 1 for length in shape] for shape in shapes]
         return repr((variables, axes, [(p.steps, p.roots) for p in self.programs]))

@@ -12,6 +12,8 @@ from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_difference
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import gammaln, where
 
+_HUGE_COUNT = 1e8
+
 
 def wall(beyond: Operand, log_density: Expression) -> Expression:
     """Zero density where `beyond` holds."""
@@ -35,7 +37,10 @@ def poisson(n: Expression, mean: Expression) -> Expression:
     pivot = np.maximum(n, 1.0)
     stirling = -0.5 * np.log(pivot) - LOG_ROOT_2PI - 1 / (12 * pivot)
     peak = where(n > 1e4, stirling, n * np.log(pivot) - pivot - gammaln(n + 1))
-    return xlogy(n, mean / pivot) - (mean - pivot) + peak
+    varying = xlogy(n, mean / pivot)
+    if (n.value > _HUGE_COUNT).any():  # The ratio itself would be rounded too far.
+        varying = where(n > _HUGE_COUNT, n * np.log1p((mean - pivot) / pivot), varying)
+    return varying - (mean - pivot) + peak
 
 
 def normal(residual: Expression, sigma: Expression) -> Expression:

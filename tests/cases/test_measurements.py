@@ -9,6 +9,7 @@ from scipy import integrate, stats
 from specs import measured, shipped
 
 import bayesinf as bi
+from bayesinf.compiler.blueprint import Blueprint
 
 mean = bi.Parameter("mean", bi.Flat())
 a, b = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat())
@@ -316,7 +317,7 @@ def test_long_line_is_condensed_exactly(spread):
     true_x, (sx, sy) = rng.normal(0, 1, 8000), 0.4 * np.exp(rng.uniform(-spread, spread, (2, 8000)))
     x, y = rng.normal(true_x, sx), rng.normal(1 + 2 * true_x, sy)
     fit = bi.fit(line(x, y, y_errors=sy, x_errors=sx, true_x=bi.Normal(0, 1)).fix(a=1), seed=1)
-    assert fit.plan.kernel.program.work < 5 * len(x)
+    assert Blueprint.of(fit.plan).work < 5 * len(x)
     slopes = np.linspace(1.85, 2.15, 301)[:, None]
     given_x = stats.norm(1 + slopes * x / (1 + sx**2), np.hypot(sy, slopes * sx / np.hypot(1, sx)))
     logs = given_x.logpdf(y) + stats.norm.logpdf(x, 0, np.hypot(1, sx))

@@ -10,6 +10,7 @@ from oracles import DB, Grid, assert_close, assert_summary
 from scipy import integrate, special, stats
 
 import bayesinf as bi
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.spec.expressions.graph import evaluate_at
 
 s = bi.Parameter("s", bi.Flat(0))
@@ -98,7 +99,7 @@ def test_many_events_are_condensed_exactly():
         bi.Model(bi.Events("t", x, s * bi.Exponential(bi.Parameter("tau", bi.LogUniform())))),
         seed=1,
     )
-    assert fit.plan.kernel.program.work < 20_000
+    assert Blueprint.of(fit.plan).work < 20_000
     assert_close(fit["tau"].median, stats.invgamma(len(x), scale=x.sum()).median())
     assert_close(fit["s"].upper_limit(), stats.gamma(len(x) + 1).ppf(0.95))
 
