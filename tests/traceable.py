@@ -44,6 +44,7 @@ FUNCTIONS = {
     "rounding": lambda a, v: np.round(v * 9, 1) + (7 * v) // a + np.copysign(v, a - v),
     "sparse": lambda a, v: sparse.csr_array(MATRIX) @ v + np.bincount([2, 0, 2, 1], a * v),
     "complex": lambda a, v: np.angle(np.sqrt(1 / (a + 1j * v))) + abs(np.tanh(v + 1j * a)),
+    "Bessel": lambda a, v: special.jv(2, a * v) + special.kv(2, v) + special.iv(2, a),
     "wofz": lambda a, v: special.wofz(v + 1j * a).imag,
     "likes": lambda a, v: np.ones_like(v) * a + np.zeros_like(v) + np.linalg.norm(v),
 }

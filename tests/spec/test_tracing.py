@@ -236,7 +236,7 @@ def test_one_bad_matrix_spoils_only_its_own_draw(function):
 def test_the_order_of_a_bessel_function_has_no_gradient(name):
     root, point = getattr(special, name)(x, y), {"x": 1.5, "y": 2.0}
     assert evaluate_at(root, point) == pytest.approx(getattr(special, name)(1.5, 2))
-    with pytest.raises(bi.SpecError, match=r"order of a Bessel function .* no gradient"):
+    with pytest.raises(bi.SpecError, match=r"order of a Bessel .* no gradient"):
         tensor_function(root, point, "FAST_COMPILE")
 
 

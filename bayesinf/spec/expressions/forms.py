@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import cache
 from math import prod
 from pkgutil import resolve_name
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
@@ -136,7 +135,7 @@ def incomplete_tensor(name: str, top: float, at_zero: float) -> Callable[..., An
 
     def form(pt: Any, *arguments: Any) -> Any:
         *shapes, x = arguments
-        at_end = pt.eq(x, 0) | pt.eq(x, top)
+        at_end = (pt.eq(x, 0) | pt.eq(x, top)) & (shapes[0] > 0) & (shapes[-1] > 0)
         inside = getattr(pt, name)(*shapes, pt.switch(at_end, 0.5, x))
         return pt.switch(at_end, pt.switch(pt.eq(x, 0), at_zero, 1 - at_zero), inside)
 
@@ -146,19 +145,10 @@ def incomplete_tensor(name: str, top: float, at_zero: float) -> Callable[..., An
 def bessel_tensor(name: str) -> Callable[..., Any]:
     """A Bessel function, for which PyTensor has no derivative by the order."""
 
-    def refuse(*_: Any) -> NoReturn:
-        raise SpecError(
-            f"the order of a Bessel function ({name}) depends on a continuous parameter, and has "
-            "no gradient. Fix the order, make it a discrete parameter, or tabulate the function "
-            "and use np.interp"
-        )
-
     def form(pt: Any, order: Any, x: Any) -> Any:
-        stand_in = order.type()
-        identity = resolve("pytensor.compile.builders:OpFromGraph")(
-            [stand_in], [stand_in.copy()], inline=True, pullback=refuse
-        )
-        return getattr(pt, name)(still(order), x) + (identity(order) - still(order))
+        # The second term is 0, and raises our error if a gradient is asked to pass through it.
+        watched = resolve("bayesinf.spec.expressions.bessel_order:bessel_order")(order)
+        return getattr(pt, name)(still(order), x) + (watched - still(order))
 
     return form
 

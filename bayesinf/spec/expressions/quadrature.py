@@ -139,6 +139,7 @@ class Integral(Opaque):
     __slots__ = ()
 
     def __init__(self, function: Expression, x: Expression) -> None:
+        variable_in(x)  # A damaged file fails here, while it is read.
         super().__init__("integral", (function, x), shape_of("add", [function.shape, x.shape], ()))
 
     @classmethod

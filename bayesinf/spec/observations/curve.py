@@ -379,6 +379,8 @@ class Curve(Measured):
 
     def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
         found = super().picture(median, x)
+        if self.is_complex:
+            found = replace(found, y_label="Re y and Im y")
         if self.x_errors is not None:
             found = replace(found, x_errors=median(self.for_each_point(self.x_errors)))
         if not np.ptp(found.x):
