@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
 from bayesinf.spec.arrays import as_array, require
@@ -53,7 +54,7 @@ def check_point(model: Model, values: Mapping[Any, Any]) -> dict[str, Any]:
 
 def log_density(model: Model, values: Mapping[Any, Any]) -> float:
     """Log prior plus log likelihood, in natural units, at a dict of all the parameters."""
-    point = check_point(model, values)
+    point = check_point(require_model(model, "log_density"), values)
     if missing := [name for name in model.parameters if name not in point]:
         raise SpecError(f"log_density needs a value for {', '.join(map(repr, missing))}")
     prior = float(evaluate_at(log_prior(model), point))

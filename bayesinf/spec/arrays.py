@@ -65,6 +65,12 @@ class Reading:
         return frozen(np.array(units.convert(self.values, self.unit, unit, what, spread)))
 
     def require_counts(self, what: str) -> None:
+        if any(histogram.variances() is None for histogram in self.histograms):
+            raise SpecError(
+                f"{what} is a histogram that was weighted, scaled or added to another, and keeps "
+                "no sums of weights to tell which. If its contents are raw counts, give its "
+                ".values(); if not, give the raw counts, and put the weights into the expectation"
+            )
         if any(map(histograms.is_weighted, self.histograms)):
             raise SpecError(
                 f"{what} is a weighted, scaled or profile histogram, so its contents are not "
@@ -120,8 +126,10 @@ def _read(given: Any, what: str, depth: int) -> Reading:
         raise TypeError(f"{given} depends on parameters") from None
     if array.dtype.kind == "O" and (array.ndim or isinstance(given, np.ndarray)):
         return _read(array.tolist(), what, depth + 1)
+    if array.dtype.names:
+        raise TypeError(f"it is a table of {', '.join(array.dtype.names)}; give one column")
     if array.dtype.kind in "cMmV":
-        raise TypeError("complex numbers, dates, durations and records are not supported")
+        raise TypeError("complex numbers, dates, durations and bytes are not supported")
     if type(given).__name__ == "NAType":
         return Reading(frozen(np.array(np.nan)))
     if array.dtype.kind == "O" and given is not None and not hasattr(given, "__float__"):

@@ -94,7 +94,9 @@ def of_table(table: Any) -> Axes:
             labelled(table.indexes.get(dim, np.arange(length)), str(dim))
             for dim, length in table.sizes.items()
         )
-    return tuple(map(labelled, table.axes)) if hasattr(kind, "iloc") else ()
+    # A table of astropy has `iloc` too, but no labels.
+    is_of_pandas = hasattr(kind, "iloc") and hasattr(kind, "axes")
+    return tuple(map(labelled, table.axes)) if is_of_pandas else ()
 
 
 def tidy(axes: Sequence[Axis | None]) -> Axes:

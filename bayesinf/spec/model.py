@@ -159,7 +159,7 @@ class Model:
         fixed = {}
         for name, value in changes(values, named, self.parameters, "parameter").items():
             value = as_expression(value, f"the value of {name!r}")
-            self._require_same_labels(name, "the value", value.axes)
+            self.require_same_labels(name, "the value", value.axes)
             value = value.with_axes(())
             if isinstance(value, Constant):
                 require(np.isfinite(value.value), value.value, name, "it must be finite")
@@ -189,7 +189,8 @@ class Model:
         observations, fixed = model.observations.values(), {**self.fixed, **fixed}
         return assemble(observations, model.correlations, model.poi, fixed, model.annotations)
 
-    def _require_same_labels(self, name: str, what: str, axes: Axes) -> None:
+    def require_same_labels(self, name: str, what: str, axes: Axes) -> None:
+        """What is given for a vector is paired by position, so it must have the prior's labels."""
         meet({what: axes, "its prior": self.parameters[name].prior.axes}, f"parameter {name!r}: ")
 
     def with_priors(self, priors: Changes = None, /, **named: Distribution) -> "Model":
@@ -208,7 +209,7 @@ class Model:
                     f"the prior of {name!r} must be a distribution, such as bi.Uniform(0, 10), "
                     f"not a {type(prior).__name__}; .fix gives a parameter a value"
                 )
-            self._require_same_labels(name, "the new prior", prior.axes)
+            self.require_same_labels(name, "the new prior", prior.axes)
             if not prior.is_numeric:
                 if name in parameters_of(*prior.expressions):
                     raise SpecError(f"the prior of {name!r} cannot depend on {name!r} itself")

@@ -73,7 +73,7 @@ class Parameter(Expression):
 
 
 def _shape(name: str, given: Any, prior: Distribution) -> Shape:
-    given = given.tolist() if isinstance(given, np.ndarray) else given
+    given = given.tolist() if type(given) is np.ndarray else given
     lengths = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not all(is_whole(n) and n > 0 for n in lengths):
         raise SpecError(f"parameter {name!r}: shape must hold positive integers, not {given!r}")

@@ -23,8 +23,8 @@ def Template(name: str, contents: Any, errors: Any = None) -> Expression:
     `Sideband` would. Bins with no content or no error get none. The factors are the vector `name`.
 
     A negative bin is a difference of weights and no count, so its true value may have either sign.
-    Its factor is Normal(1, error / |content|), in the vector "`name` (negative bins)" if there are
-    factors of both kinds.
+    Its factor is Normal(1, error / abs(content)), in the vector "`name` (negative bins)" if there
+    are factors of both kinds.
 
     Args:
         name: The name of the factors.

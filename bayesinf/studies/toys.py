@@ -10,11 +10,11 @@ from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
 from bayesinf.fitting.arguments import check_seed
 from bayesinf.results.fit import Fit
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, read
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate_at, names
-from bayesinf.spec.model import Model
+from bayesinf.spec.model import Model, changes
 from bayesinf.spec.parameter import Parameter
 
 
@@ -40,18 +40,19 @@ class Truth:
         if not isinstance(truth, Fit | Mapping | None):
             raise SpecError(f"truth is a dict of values or a fit, not a {type(truth).__name__}")
         self.varied = check_point(model, varied or {})
-        values = check_point(model, truth) if isinstance(truth, Mapping) else {}
+        values = _given_values(model, truth) if isinstance(truth, Mapping) else {}
         self.source = truth if isinstance(truth, Fit) else sorted(values.items())
         self.given = values | self.varied
         self.following = _following(model, self.given)
         self.draws: dict[str, Array] = {}
         if isinstance(truth, Fit):
             fitted = truth.model.parameters.keys() | truth.model.fixed.keys()
+            _require_same_parameters(model, truth.model)
             shared = [k for k in model.parameters if k in fitted and k not in self.following]
             self.draws = {name: truth[name].draws for name in shared}
             check_point(model, {name: draws[0] for name, draws in self.draws.items()})
         known = self.given.keys() | self.draws.keys()
-        needed = set(names(*(e for o in model.observations.values() for e in o.expressions)))
+        needed = set(names(*(e for o in model.observations.values() for e in o.toy_inputs)))
         self.left: list[Parameter] = []
         for name, parameter in reversed(list(model.parameters.items())):
             if name in needed and name not in known:
@@ -61,6 +62,9 @@ class Truth:
     def require_proper(self, parameters: list[Parameter]) -> None:
         for parameter in parameters:
             if not parameter.prior.is_proper:
+                for observation in self.model.observations.values():
+                    if advice := observation.advice_on_toys(parameter.name):
+                        raise SpecError(advice)
                 remedy = "give one, or give a fit as the truth"
                 if parameter.name in self.following:
                     remedy = "give one in a dict, since it depends on a value that is given"
@@ -115,6 +119,23 @@ class Truth:
             else:
                 point[parameter.name] = _peak(parameter, point)
         return point
+
+
+def _given_values(model: Model, truth: Mapping[Any, Any]) -> dict[str, Any]:
+    for name, value in changes(truth, {}, model.parameters, "parameter").items():
+        model.require_same_labels(name, "the truth", read(value, name).axes)
+    return check_point(model, truth)
+
+
+def _require_same_parameters(model: Model, fitted: Model) -> None:
+    """A fit that is the truth must say something of the model, and in the same order."""
+    if model.parameters.keys().isdisjoint({*fitted.parameters, *fitted.fixed}):
+        raise SpecError(
+            "the fit that is given as the truth has none of the model's parameters; give a fit "
+            "of this model, or {} to draw them all from their priors"
+        )
+    for name in model.parameters.keys() & fitted.parameters.keys():
+        model.require_same_labels(name, "the fit", fitted.parameters[name].prior.axes)
 
 
 def _following(model: Model, given: Mapping[str, Any]) -> set[str]:

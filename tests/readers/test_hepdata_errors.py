@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesinf as bi
@@ -48,6 +49,16 @@ def rows_with(errors):
         ({"stat": 1, "JES a": 3, "JES b": 4, "JES total": 5, "JER": 2}, [], 30),
         ({"stat": 3, "sys": 4, "total experimental": 5, "theory": 2}, [], 29),
         ({"stat": 3, "sys": 4, "sys,Rtrk TotalStat": 1}, [], 26),
+        ({"staterr": 3, "syserr": 4, "TOTERR": 5}, [], 25),
+        ({"stat": 3, "Total uncertainty [pb] (68% CL)": 5}, [], 25),
+        ({r"$\delta_{stat}$": 3, r"$\delta_{tot}$": 5}, [], 25),
+        ({r"$\Delta_{stat}$": 3, r"$\Delta_{sys,tot}$": 4, "jes": 2.4, "jer": 3.2}, [], 25),
+        ({"stat": 3, "total (excl. lumi)": 5, "lumi": 2}, [], 29),
+        ({"stat": 3, "syst": 4, "jes": 2.4, "jer": 3.2, "total": 5}, [], 25),
+        ({"stat": 3, "sys": 4, "full": 5}, [], 25),
+        ({"stat": 3, "sys": 4, "overall": 5}, [], 25),
+        ({"stat": 3, "overall": 4}, [], 25),
+        ({"stat": 3, "sys,overall": 4, "sys,point to point": 3}, [], 34),
     ],
 )
 def test_a_total_is_not_added_to_its_parts(read, errors, correlated, variance):
@@ -59,6 +70,21 @@ def test_a_total_and_its_part_are_not_both_sources(read):
     table = read(rows_with({"stat": 2, "a": 3, "b": 4, "total sys": 5}))
     with pytest.raises(bi.SpecError, match="already holds 'a'"):
         table.measurements("t", mu, ["a", "total sys"])
+
+
+@pytest.mark.parametrize(("label", "minus"), [("stat", -1), ("Total", -1), ("sys,jes", 1)])
+def test_only_a_systematic_can_shift_one_way(read, label, minus):
+    errors = [{"label": label, "asymerror": {"plus": 2, "minus": 1}}]
+    assert read([{"value": 5, "errors": errors}]).errors[label].tolist() == [[2], [minus]]
+
+
+def test_the_labels_of_a_covariance_are_not_dropped(read):
+    table = read(rows_with({"stat": [2, 3]}))
+    frame = pd.DataFrame([[4, 1], [1, 9]], ["a", "b"], ["a", "b"])
+    found = table.measurements("t", mu, covariance=frame).errors.matrix.value
+    np.testing.assert_equal(found, frame.to_numpy())
+    with pytest.raises(bi.SpecError, match="another order"):
+        table.measurements("t", mu, covariance=frame[["b", "a"]])
 
 
 def added(table, variances, **options):

@@ -1,7 +1,10 @@
 """Refusals whose advice must fit the call, and inputs that once were refused."""
 
+import astropy.units as u
+import hist
 import numpy as np
 import pytest
+from astropy.table import Table
 from scipy import stats
 
 import bayesinf as bi
@@ -78,3 +81,29 @@ def test_a_likelihood_of_densities_fits_with_points_outside_the_support():
     total = decay.logpdf([1, 2, 3, 1]).sum() + np.log1p(-decay.cdf(3)) + level
     median = bi.fit(bi.Model(bi.Likelihood("decays", total)), seed=1)["rate"].median
     assert median == pytest.approx(stats.gamma(5, scale=0.1).median(), abs=5 * median.mc_error)
+
+
+def test_a_whole_table_is_no_column():
+    table = Table({"y": [1.0, 2.0], "error": [0.1, 0.1]})
+    with pytest.raises(bi.SpecError, match="table of y, error; give one column"):
+        bi.Measurements("m", table, errors=1, expected=A)
+
+
+def test_histograms_that_were_added_hear_of_their_values():
+    run = hist.Hist.new.Reg(2, 0, 2).Double().fill([0.5, 1.5, 1.5])
+    with pytest.raises(bi.SpecError, match=r"added to another.*\.values\(\)"):
+        bi.Counts("n", run + run, A)
+    assert bi.Counts("n", (run + run).values(), A).data.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: bi.log_density("model", {}),
+        lambda: bi.Parameter("p", bi.Flat(), shape=1 * u.m),
+        lambda: bi.Events("e", [1], bi.Normal(A, 1), range=hist.Hist.new.Reg(2, 0, 2).Double()),
+    ],
+)
+def test_an_object_in_the_wrong_place(call):
+    with pytest.raises(bi.SpecError):
+        call()

@@ -36,28 +36,51 @@ _PLAIN_TOTALS = [
     {"total", "stat", "sys"},
     {"total"},
 ]
+#: These are totals only if the numbers add up, since "overall" is as often a normalisation.
+_POSSIBLE_TOTALS = [{"overall"}, {"overall", "stat"}, {"overall", "sys"}]
 
 _MEANINGS = {
-    "total": r"tot|total|overall|combined",
+    "total": r"tot|total|combined",
+    "overall": r"overall|full|all|sum",
     "stat": r"stats?|statistics|statistical",
     "sys": r"sys|systs?|systematics?",
     "apart": r"lumi|luminosity|theo|theory|theoretical",
-    "": r"errs?|errors?|uncs?|uncert|uncertainty|uncertainties|and|plus|oplus|rm|mathrm|text",
+    "without": r"excl|excluding|without",
+    "": r"errs?|errors?|uncs?|uncert|uncertainty|uncertainties|and|plus|oplus|rm|mathrm|text"
+    r"|delta|sigma|δ|σ|abs|absolute|rel|relative|[munpf]b|[kmgt]ev",
 }
+_CONFIDENCE_LEVEL = re.compile(r"68[.\d]*\W*%\W*(c\.?l\b)?")
+#: Words that are written with no gap, as in "toterr" and "totalsyst".
+_GLUED = re.compile(r"(total|tot|stat|syst|sys)(err|unc|stat|sys|tot)(\w*)")
+
+
+def _in_order(label: str) -> list[str]:
+    """What the words of a label mean. A word that is not known stands for itself."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold().replace("w/o", " without ")
+    words = re.findall(r"[^\W_]+", _CONFIDENCE_LEVEL.sub(" ", text))
+    meanings = (
+        next((key for key, known in _MEANINGS.items() if re.fullmatch(known, part)), part)
+        for word in words
+        for part in _GLUED.sub(r"\1 \2\3", word).split()
+    )
+    return [meaning for meaning in meanings if meaning]
 
 
 def _meanings(label: str) -> set[str]:
-    """What the words of a label mean. A word that is not known stands for itself."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold())
-    return {
-        next((key for key, known in _MEANINGS.items() if re.fullmatch(known, word)), word)
-        for word in words
-    } - {""}
+    """A total "without lumi" is a total, and no error of the luminosity."""
+    words = set(_in_order(label))
+    return words - {"without", "apart"} if {"without", "apart"} <= words else words
 
 
 def _is_statistical(label: str) -> bool:
     """True of "stat,data", but not of "sys,MC stat"."""
-    return bool(re.match(r"\W*(total\W*|data\W*)?stat", label.casefold()))
+    words = [word for word in _in_order(label) if word not in ("total", "data")]
+    return bool(words) and words[0].startswith("stat")
+
+
+def is_interval(label: str) -> bool:
+    """Whether it is the whole statistical or total error, which cannot lie to one side."""
+    return _meanings(label) in ({"stat"}, {"total"}, {"total", "stat"})
 
 
 def _sigmas(squares: Squares, labels: Iterable[str]) -> Array:
@@ -78,8 +101,11 @@ def split_totals(squares: Squares) -> tuple[dict[str, Array], dict[str, list[str
     """
     meanings = {label: _meanings(label) for label in squares}
     plain = [label for kind in _PLAIN_TOTALS for label in squares if meanings[label] == kind]
-    totals = [label for label in squares if "total" in meanings[label] and label not in plain]
-    totals += plain
+    # Beside a grand total, a bare "sys" may be the sum of a breakdown.
+    possible = _POSSIBLE_TOTALS + [{"sys"}] * ({"total"} in meanings.values())
+    totals = [k for k, words in meanings.items() if "total" in words or words in possible]
+    # A total holds only smaller ones.
+    totals = sorted((k for k in totals if k not in plain), key=lambda k: squares[k].sum()) + plain
     if len(totals) > MOST_TOTALS:
         raise SpecError(f"the table has over {MOST_TOTALS} errors that are labelled as totals")
     left, parts = dict(squares), dict[str, list[str]]()
@@ -94,7 +120,9 @@ def split_totals(squares: Squares) -> tuple[dict[str, Array], dict[str, list[str
 
 def _parts_of(total: str, others: dict[str, set[str]], squares: Squares) -> list[str]:
     words, quoted = _meanings(total), _sigmas(squares, [total])
-    kind, rows = words - {"total"}, quoted > 0
+    kind, rows = words - {"total", "overall"}, quoted > 0
+    if "without" in _in_order(total):
+        others = {label: own for label, own in others.items() if "apart" not in own}
 
     def inner(labels: Iterable[str]) -> list[str]:
         """Luminosity and theory are often quoted apart from a total."""

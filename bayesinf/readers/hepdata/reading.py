@@ -10,6 +10,7 @@ from bayesinf.errors import SpecError
 from bayesinf.readers.documents import brief, entry, require_keys, text_of
 from bayesinf.readers.files import LONGEST_NAME
 from bayesinf.readers.hepdata.columns import Heading, choose, describe
+from bayesinf.readers.hepdata.overlap import is_interval
 from bayesinf.readers.hepdata.records import find_table
 from bayesinf.readers.hepdata.table import Source, Table
 
@@ -187,6 +188,9 @@ def _sources(rows: list[Any], values: Any, where: str) -> dict[str, Source]:
             if len(given) > LONGEST_NAME:
                 raise SpecError(f"{place}: a label is longer than {LONGEST_NAME} characters")
             sides = _sides(error, np.isnan(values[i]), f"{place}: the error {given!r}")
+            if min(map(sum, sides)) > 0 and is_interval(given):
+                # Its "minus" was written with no sign.
+                sides[1] = -sides[1][0], -sides[1][1]
             if "hide" in error and not np.any(sides):  # The site's stand-in for no errors.
                 continue
             seen[given] = seen.get(given, 0) + 1

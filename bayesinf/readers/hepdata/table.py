@@ -11,7 +11,8 @@ from bayesinf.errors import SpecError
 from bayesinf.readers.documents import brief
 from bayesinf.readers.hepdata.matrices import Binning, as_matrix
 from bayesinf.readers.hepdata.overlap import Squares, held_by, split_totals
-from bayesinf.spec.arrays import Array, as_array, frozen
+from bayesinf.spec.arrays import Array, frozen, read, require
+from bayesinf.spec.axes import meet, padded
 from bayesinf.spec.error_models import Asymmetric, Covariance
 from bayesinf.spec.expressions.expression import Operand, apply, as_expression
 from bayesinf.spec.observations.measurements import Measurements
@@ -265,7 +266,7 @@ class Table:
         return plus if np.array_equal(plus, minus) else Asymmetric(plus, minus)
 
     def _covariance(self, given: Any, covers: Any) -> Array:
-        matrix = given.matrix(self) if isinstance(given, Table) else as_array(given, "covariance")
+        matrix = given.matrix(self) if isinstance(given, Table) else _as_covariance(given)
         if matrix.shape != (len(self), len(self)):
             raise SpecError(f"the table has {len(self)} rows, but the covariance is {matrix.shape}")
         if len(self) > 1 and set(np.diag(matrix)) in ({1}, {100}):
@@ -280,6 +281,15 @@ class Table:
                     "errors; if not, pass that array, and say which errors it holds with covers="
                 )
         return matrix
+
+
+def _as_covariance(given: Any) -> Array:
+    reading = read(given, "covariance")
+    rows, columns = padded(reading.axes, 2)[-2:]
+    meet({"the covariance, by rows,": (rows,), "by columns it": (columns,)})
+    matrix = reading.plain("covariance")
+    require(np.isfinite(matrix), matrix, "covariance", "it must be finite")
+    return matrix
 
 
 def _with_parts(labels: Collection[str], parts: Mapping[str, list[str]]) -> set[str]:

@@ -57,6 +57,15 @@ class Observation(Data):
         """How to give a proper prior to a parameter that it made, and the user never wrote."""
         return None
 
+    def advice_on_toys(self, parameter: str) -> str | None:
+        """What toys lack, if such a parameter has neither a value nor a proper prior."""
+        return None
+
+    @property
+    def toy_inputs(self) -> tuple[Expression, ...]:
+        """The expressions whose values a toy is drawn from."""
+        return self.expressions
+
     @property
     def prediction(self) -> Expression:
         """The expectation of the data."""

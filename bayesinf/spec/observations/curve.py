@@ -253,6 +253,20 @@ class Curve(Measured):
             "default, a Population with open priors, needs about five points and has no evidence"
         )
 
+    def advice_on_toys(self, parameter: str) -> str | None:
+        if parameter not in self.own_parameters or not isinstance(self.latent, Parameter):
+            return None
+        return (
+            f"toys of Curve {self.name!r} need its true x, whose prior is improper. Give a fit as "
+            "the truth; or give the Curve a proper true_x=, such as bi.Uniform(lower, upper); or "
+            f"put {self.latent.name!r} in the truth, with a value for each x that has an error"
+        )
+
+    @property
+    def toy_inputs(self) -> tuple[Expression, ...]:
+        # The population acts only through the true x, so it is not needed once they are known.
+        return self.replace(population=None).expressions
+
     def at(self, x: Expression) -> Expression:
         """f at the points, with other values for their x."""
         return self._in_a_row(substitute(self.function, {X: x}))

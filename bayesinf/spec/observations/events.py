@@ -1,6 +1,6 @@
 """Unbinned events in one variable."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from math import lgamma
 from typing import Any, Self
 
@@ -50,7 +50,9 @@ class Events(Observation):
     def __post_init__(self) -> None:
         self._store_arrays("values")
         ends = (None, None) if self.range is None else self.range
-        is_list = isinstance(ends, list | tuple) or getattr(ends, "ndim", 0) == 1
+        is_list = isinstance(ends, list | tuple) or (
+            getattr(ends, "ndim", 0) == 1 and isinstance(ends, Sized)
+        )
         if not is_list or len(ends) != 2:
             raise SpecError(f"{self._what('range')} must be a pair, (lower, upper)")
         lower, upper = (
