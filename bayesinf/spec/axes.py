@@ -126,15 +126,20 @@ def meet(arrays: Mapping[str, Axes], where: str = "", final: bool = True) -> Axe
     owners = [""] * ndim
     for what, axes in arrays.items():
         names = [axis.name if axis else "" for axis in padded(axes, ndim)]
+        earlier = [axis.name for axis in shared if axis]
         for i, axis in enumerate(padded(axes, ndim)):
             first = shared[i]
             if axis is None or isinstance(axis, _Flattened):
                 continue
-            if first and first.name and names[i] != first.name and first.name in names:
+            if (
+                first
+                and first.name != axis.name
+                and ((first.name and first.name in names) or (axis.name and axis.name in earlier))
+            ):
                 raise SpecError(
                     f"{where}{what} has its axes in the order {tuple(names)}, unlike "
                     f"{owners[i]}. Put them in one order: .project(...) does for a histogram, "
-                    "and .transpose(...) for a DataArray"
+                    "and .transpose(...) for a DataArray. An axis that is missing must be the first"
                 )
             shared[i] = _shared(first, axis, (where + owners[i], what), final) if first else axis
             owners[i] = what if shared[i] is axis else owners[i]

@@ -289,16 +289,27 @@ class Model:
 
 def _require_one_unit(observations: Iterable[Observation]) -> None:
     """Parameters carry no units, so one that two observations share would be read in both."""
-    seen: dict[tuple[bool, str], tuple[str, Unit]] = {}
+    seen: dict[str, list[tuple[str, dict[bool, Unit]]]] = {}
     for observation in observations:
         for key, unit in observation.units.items():
-            role = key == observation.data_field, unit.dimension
-            name, first = seen.setdefault(role, (observation.name, unit))
-            if not unit.is_same(first):
-                raise SpecError(
-                    f"{observation.name!r} has its {key} in {unit}, but {name!r} is in {first}, "
-                    f'and parameters carry no units. Convert them, as with {key}.to("{first}")'
-                )
+            # The x and the y of one curve may differ, so like is compared with like if it can be.
+            own = {
+                name == observation.data_field: other
+                for name, other in observation.units.items()
+                if other.dimension == unit.dimension
+            }
+            earlier = seen.setdefault(unit.dimension, [])
+            for name, units in earlier:
+                like = units.get(key == observation.data_field)
+                if like is None and len(own) == 1:
+                    (like,) = units.values()
+                if like and not unit.is_same(like):
+                    raise SpecError(
+                        f"{observation.name!r} has its {key} in {unit}, but {name!r} is in {like}, "
+                        f'and parameters carry no units. Convert them, as with {key}.to("{like}")'
+                    )
+            if all(own.keys() != units.keys() for _, units in earlier):
+                earlier.append((observation.name, own))
 
 
 def assemble(

@@ -99,5 +99,15 @@ class Normalisation(_Systematic):
         super().__init__(NORMALISATIONS[len(factors) - 1], name, *factors)
 
 
+def without_systematics(prediction: Expression) -> Expression:
+    """What is left once the offsets and normalisations around a prediction are taken off."""
+    while prediction.op in ("add", "multiply"):
+        rest = [part for part in prediction.children if part.op not in OFFSETS + NORMALISATIONS]
+        if len(rest) != 1:
+            break
+        prediction = rest[0]
+    return prediction
+
+
 def _given(**arguments: Operand) -> dict[str, Operand]:
     return {key: value for key, value in arguments.items() if value is not None}

@@ -107,3 +107,31 @@ def test_histograms_that_were_added_hear_of_their_values():
 def test_an_object_in_the_wrong_place(call):
     with pytest.raises(bi.SpecError):
         call()
+
+
+def test_the_x_of_a_curve_and_a_measurement_share_their_unit():
+    def scan(name, x_unit, y_unit=1):
+        x, y = np.array([1, 2]) * x_unit, np.array([3, 4]) * y_unit
+        return bi.Curve(name, x, y, lambda x: B * (x - A), y_errors=1)
+
+    mass = bi.Measurements("mass", 1.5 * u.GeV, errors=0.1, expected=A)
+    for order in 1, -1:
+        with pytest.raises(bi.SpecError, match=r"carry no units.*\.to\("):
+            bi.Model(*[scan("scan", u.MeV), mass][::order])
+        both = [scan("one", u.MeV, u.GeV), scan("other", u.MeV, u.GeV), mass]
+        assert len(bi.Model(*both[::order]).observations) == 3
+
+
+def test_systematics_do_not_hide_the_unit_of_a_parameter():
+    mass = bi.Parameter("mass", bi.Flat(), unit="GeV")
+    expected = mass * bi.Normalisation("scale", 0.01) + bi.Offset("bias", 1)
+    with pytest.raises(bi.SpecError, match="mass would be shown in GeV"):
+        bi.Measurements("m", 938 * u.MeV, errors=1, expected=expected)
+    assert bi.Measurements("m", 938 * u.MeV, errors=1, expected=1000 * mass).data == 938
+
+
+def test_a_projection_is_not_laid_along_another_axis():
+    plane = hist.Hist.new.Reg(2, 0, 2, name="x").Reg(2, 0, 2, name="y").Double().fill([0], [1])
+    with pytest.raises(bi.SpecError, match="axes in the order"):
+        bi.Counts("n", plane, A * plane.project("x") + 1)
+    assert bi.Counts("n", plane, A * plane.project("y") + 1).data.shape == (2, 2)

@@ -27,6 +27,7 @@ from bayesinf.spec.observations.complex_data import (
 )
 from bayesinf.spec.observations.picture import Median, Picture
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.systematics import without_systematics
 
 _POSITIVE = "an error must be positive and finite"
 
@@ -266,10 +267,11 @@ class Measurements(Measured):
         super().check()
         self.require_finite("expected")
         self._check_errors("errors")
-        shown = self.expected.unit if isinstance(self.expected, Parameter) else ""
+        measured = without_systematics(self.expected)
+        shown = measured.unit if isinstance(measured, Parameter) else ""
         if self.unit and self.unit.differs_by_prefix(shown):
             raise SpecError(
-                f"{self._what('values')} is in {self.unit}, but {self.expected} would be shown in "
+                f"{self._what('values')} is in {self.unit}, but {measured} would be shown in "
                 f'{shown}. Convert the values, as with values.to("{shown}")'
             )
 
