@@ -28,6 +28,8 @@ from bayesinf.spec.expressions.protocols import Traced
 from bayesinf.spec.units import Unit, split
 
 _OPERAND = re.compile(r"[\w.]*\b(Operand|Expression)( \| None)?")
+#: The metadata of a field that older saved fits lack. They load with its default.
+ADDED = MappingProxyType({"added": True})
 _PLAIN = (str, int, float, type(None))
 
 

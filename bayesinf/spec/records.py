@@ -14,7 +14,7 @@ from bayesinf.spec import distributions, observations
 from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import MOST_ELEMENTS
 from bayesinf.spec.axes import Axis
-from bayesinf.spec.component import Component, is_built_in, name_of
+from bayesinf.spec.component import ADDED, Component, is_built_in, name_of
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
 from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.quadrature import Integral
@@ -154,6 +154,7 @@ def _class(name: str, known: dict[str, type[Component]]) -> type[Component]:
 
 
 def _component(kind: Any, arguments: dict[str, Any]) -> Component:
+    arguments = {f.name: f.default for f in fields(kind) if f.metadata == ADDED} | arguments
     if arguments.keys() != {item.name for item in fields(kind)}:
         error = SpecError if is_built_in(kind) else UnknownClass
         raise error(f"it was saved when a {kind.__name__} had the fields {', '.join(arguments)}")

@@ -115,6 +115,19 @@ def test_every_kind_of_line_compiles_in_one_block_or_several(read, monkeypatch):
     assert bi.log_density(apart, point) == pytest.approx(bi.log_density(model, point))
 
 
+@pytest.mark.parametrize("setting", ["", "* autoMCStats 10", "* autoMCStats 0"])
+@pytest.mark.parametrize("pull", [0.4, -9])
+def test_named_processes_add_up_to_the_total(read, setting, pull):
+    model = read(f"jes shape 1 1 -\nlumi lnN 1.1 0.9/1.2 -\n{setting}")
+    point, channel = dict.fromkeys(model.parameters, pull) | {"r": 2}, model.observations["SR"]
+    counts = {name: evaluate_at(part, point) for name, part in channel.processes.items()}
+    assert list(counts) == ["sig", "top", "fakes"]
+    np.testing.assert_allclose(sum(counts.values()), expected(model, point), atol=1e-12)
+    nominal = evaluate_at(channel.processes["sig"], dict.fromkeys(point, 0) | {"r": 2})
+    assert nominal[:2] == pytest.approx([2, 8])
+    assert channel.axes[0].keys.tolist() == [[0, 10], [10, 30], [30, 70]]
+
+
 def test_the_graph_does_not_grow_with_the_processes(read):
     def size(count):
         lines = [

@@ -18,7 +18,8 @@ from bayesinf.readers.datacard.parsing import parse
 from bayesinf.readers.documents import brief
 from bayesinf.readers.files import as_path
 from bayesinf.spec.annotations import Annotations
-from bayesinf.spec.arrays import check_name
+from bayesinf.spec.arrays import Reading, check_name
+from bayesinf.spec.axes import binned
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.model import Model, assemble
 from bayesinf.spec.observations.counting import Counts
@@ -105,5 +106,6 @@ def _require_histograms_for_bin_errors(card: Card, channels: list[Channel]) -> N
 
 def _counts(channel: Channel, expectation: Expectation, is_name_taken: bool) -> Counts:
     name, edges = channel.name + " (channel)" * is_name_taken, channel.edges
-    centres = None if edges is None else (edges[1:] + edges[:-1]) / 2
-    return Counts(name, channel.observed, expectation.total, x=centres)
+    observed = Reading(channel.observed, axes=() if edges is None else (binned(edges),))
+    # The total has the value of the processes' sum, and a far smaller graph.
+    return Counts(name, observed, expectation.processes).replace(expected=expectation.total)

@@ -66,8 +66,8 @@ def build_model(workspace: Any, measurement: str | None, needs_poi: bool) -> Mod
             raise SpecError(f"channel {name!r} has no observation among {brief(list(observed))}")
         where = f"observation {name!r}"
         counts[name] = numbers_of(entry(observed[name], "data", list, where), f"{where}: data")
-        samples[name] = list(_samples(name, channels[name], len(counts[name])))
-        for _, modifiers in samples[name]:
+        samples[name] = dict(_samples(name, channels[name], len(counts[name])))
+        for _, modifiers in samples[name].values():
             for use in modifiers:
                 uses[use.name].append(use)
     if sum(len(use.nominal) for group in uses.values() for use in group) > _MOST_MODIFIED_BINS:
@@ -82,7 +82,7 @@ def build_model(workspace: Any, measurement: str | None, needs_poi: bool) -> Mod
     values = {name: _by_channel(whole[name].value, group) for name, group in uses.items()}
     observations = []
     for name in channels:
-        expected = apply("add", *(_sample(*sample, values) for sample in samples[name]))
+        expected = {key: _sample(*sample, values) for key, sample in samples[name].items()}
         observations.append(Counts(name + " (channel)" * (name in uses), counts[name], expected))
     fixed = {name: modifier.value for name, modifier in whole.items() if modifier.is_fixed}
     annotations = Annotations(
@@ -117,7 +117,9 @@ def _is_near_miss(poi: str, factor: str) -> bool:
     return SequenceMatcher(None, "".join(ours), "".join(theirs)).ratio() >= _NEARLY
 
 
-def _samples(channel: str, document: Any, bins: int) -> Iterator[tuple[Array, list[Use]]]:
+def _samples(
+    channel: str, document: Any, bins: int
+) -> Iterator[tuple[str, tuple[Array, list[Use]]]]:
     place = f"channel {channel!r}"
     for name, sample in _by_name(entry(document, "samples", list, place), "sample", place).items():
         where = f"{place}, sample {name!r}"
@@ -134,7 +136,7 @@ def _samples(channel: str, document: Any, bins: int) -> Iterator[tuple[Array, li
             use = Use(label, kind, channel, nominal, modifier.get("data"), here)
             if uses.setdefault((label, kind), use).data != use.data:
                 raise SpecError(f"{here} stands twice, with different data")
-        yield nominal, list(uses.values())
+        yield name, (nominal, list(uses.values()))
 
 
 def _sample(

@@ -9,9 +9,9 @@ import numpy as np
 from bayesinf.arguments import check_choice
 from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, as_array, frozen, require
-from bayesinf.spec.component import component
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import poisson, wall
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, as_expression
+from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.graph import evaluate_at, known_entries
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import ravel, total
@@ -79,7 +79,8 @@ class Counts(_Counting):
     Args:
         name: Names the observation in results and errors.
         observed: A count, an array or a histogram object. Fractions are never truncated.
-        expected: Their expectation. Where it is negative, the likelihood is zero.
+        expected: Their expectation, or a dict of named processes that add up to it. Where it is
+            negative, the likelihood is zero.
         labels: A name for each bin.
         x: The position of each bin, for plots.
     """
@@ -87,6 +88,9 @@ class Counts(_Counting):
     observed: Any
     expected: Operand
     x: Any = field(default=None, kw_only=True)
+    # The stored form of a dict of processes. `expected` is then their sum.
+    process_names: tuple[str, ...] = field(default=(), kw_only=True, metadata=ADDED)
+    process_counts: tuple[Expression, ...] = field(default=(), kw_only=True, metadata=ADDED)
 
     data_field = "observed"
     with_units = ("x",)
@@ -97,12 +101,43 @@ class Counts(_Counting):
         axes = vars(self).get("_met", {}).get("observed", ())
         if self.x is None and self.observed.ndim == 1 and axes and axes[0].is_binned:
             self._set(x=frozen(axes[0].keys.mean(1)))
+        if isinstance(self.expected, Mapping):
+            self._store_processes(self.expected)
         super().__post_init__()
+
+    def _store_processes(self, processes: Mapping[Any, Any]) -> None:
+        if not processes or not all(isinstance(name, str) for name in processes):
+            raise SpecError(
+                f"{self._what('expected')} must map the name of each process to its expectation, "
+                'as in {"signal": mu * s, "ttbar": b}'
+            )
+        counts = []
+        for name, given in processes.items():
+            # Each is read as a field would be, so that its units and axes meet those of the data.
+            self._set(**{(key := f"the process {name!r}"): given})
+            self._store_expression(key)
+            counts.append(vars(self).pop(key))
+            self._require_shape(**{key: counts[-1]})
+        names = tuple(map(str, processes))
+        self._set(expected=apply("add", *counts), process_names=names, process_counts=tuple(counts))
 
     def check(self) -> None:
         self._require_shape(expected=self.expected, x=self.x)
+        if len(self.process_names) != len(self.process_counts):
+            raise SpecError(f"{self._what('expected')} must be a dict, to name its processes")
         super().check()
         self._require_possible(self.observed, "expected", self.expected)
+
+    def with_data(self, data: Any) -> Self:
+        if isinstance(data, Mapping) and "expected" in data:
+            data = {"process_names": (), "process_counts": (), **data}
+        return super().with_data(data)
+
+    @property
+    def processes(self) -> dict[str, Expression]:
+        """The expectation of each named process, in the shape of the data."""
+        counts = map(self.for_each_point, self.process_counts)
+        return dict(zip(self.process_names, counts, strict=True))
 
     @property
     def prediction(self) -> Expression:
