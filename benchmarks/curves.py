@@ -1,4 +1,4 @@
-"""A line through 10,000 points with errors in x, and 1,000 points with 500 offsets."""
+"""A line and a plane through 10,000 points with errors in x; 1,000 points with 500 offsets."""
 
 import numpy as np
 from harness import at_equal_ess, import_numpyro, numpyro_nuts, row, timed
@@ -12,6 +12,15 @@ def line_data(count=10_000):
         rng.uniform(0.1, 0.4, count),
     )
     y = rng.normal(1 + 2 * true_x, np.hypot(y_errors, 0.5))
+    return rng.normal(true_x, x_errors), y, x_errors, y_errors
+
+
+def plane_data(count=10_000):
+    """Three correlated predictors. Each point has its own error on every axis."""
+    rng = np.random.default_rng(1)
+    true_x = rng.multivariate_normal([0, 1, -1], 0.5 + 0.5 * np.eye(3), count).T
+    x_errors, y_errors = rng.uniform(0.2, 0.5, (3, count)), rng.uniform(0.1, 0.4, count)
+    y = rng.normal(1 + [2, -1, 0.5] @ true_x, np.hypot(y_errors, 0.5))
     return rng.normal(true_x, x_errors), y, x_errors, y_errors
 
 
@@ -65,6 +74,70 @@ def numpyro_marginal():
         numpyro.factor("data", -0.5 * jnp.sum(squares + jnp.log(determinant)))
 
     return numpyro_nuts(numpyro.infer.NUTS(model, dense_mass=True), 600, ["a", "b", "scatter"])
+
+
+def our_plane(count=10_000):
+    import bayesinf as bi
+
+    x, y, x_errors, y_errors = plane_data(count)
+    a, b = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat(), 3)
+    curve = bi.Curve(
+        "plane",
+        dict(zip("uvw", x, strict=True)),
+        y,
+        lambda u, v, w: a + b[0] * u + b[1] * v + b[2] * w,
+        y_errors=y_errors,
+        x_errors=dict(zip("uvw", x_errors, strict=True)),
+        scatter=bi.Parameter("scatter", bi.Flat(0)),
+    )
+    fit = bi.fit(bi.Model(curve), seed=1)
+    ess = min(np.min(fit[name].ess) for name in ("a", "b", "scatter"))
+    return {"ess": ess}
+
+
+def numpyro_plane(count=10_000):
+    """Kelly's marginal likelihood, with a dense mass matrix and a start from least squares.
+
+    Each point's Cholesky factor is written out, which XLA fuses into one loop. A batched
+    `MultivariateNormal` would call LAPACK for every point.
+    """
+    numpyro = import_numpyro()
+    import jax.numpy as jnp
+    from numpyro import distributions as dist
+
+    x, y, x_errors, y_errors = plane_data(count)
+    measured, variances = np.vstack([x, y]), np.vstack([x_errors, y_errors]) ** 2
+
+    def model():
+        a = numpyro.sample("a", dist.Normal(0, 100))
+        b, mean = (numpyro.sample(k, dist.Normal(0, 100).expand([3])) for k in ("b", "mean"))
+        scatter = numpyro.sample("scatter", dist.HalfNormal(100))
+        widths = numpyro.sample("widths", dist.HalfNormal(100).expand([3]))
+        root = widths[:, None] * numpyro.sample("root", dist.LKJCholesky(3))
+        loadings = jnp.vstack([root, b @ root])
+        shared = (loadings @ loadings.T).at[3, 3].add(scatter**2)
+        centre = jnp.append(mean, a + b @ mean)
+        matrix = {(i, j): shared[i, j] for i in range(4) for j in range(i)}
+        matrix |= {(i, i): shared[i, i] + variances[i] for i in range(4)}
+        residuals = [measured[i] - centre[i] for i in range(4)]
+        squares, determinant = 0.0, 1.0
+        for k in range(4):
+            inverse = 1 / matrix[k, k]
+            squares, determinant = squares + residuals[k] ** 2 * inverse, determinant * matrix[k, k]
+            for i in range(k + 1, 4):
+                gain = matrix[i, k] * inverse
+                residuals[i] = residuals[i] - gain * residuals[k]
+                for j in range(k + 1, i + 1):
+                    matrix[i, j] = matrix[i, j] - gain * matrix[j, k]
+        numpyro.factor("data", -0.5 * jnp.sum(squares + jnp.log(determinant)))
+
+    *b, a = np.linalg.lstsq(np.column_stack([*x, np.ones(count)]), y)[0]
+    start = {"a": a, "b": np.array(b), "scatter": np.std(y - a - b @ x), "mean": x.mean(1)}
+    start |= {"widths": x.std(1), "root": np.linalg.cholesky(np.corrcoef(x))}
+    kernel = numpyro.infer.NUTS(
+        model, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start)
+    )
+    return numpyro_nuts(kernel, 600, ["a", "b", "scatter"])
 
 
 def pymc_nuts(model, watched):
@@ -126,6 +199,7 @@ def compare():
             our_line,
             {"NumPyro, marginal": numpyro_marginal, "PyMC, latent x": pymc_latent},
         ),
+        ("Plane, 10,000 points", our_plane, {"NumPyro, marginal": numpyro_plane}),
         ("500 offsets", our_offsets, {"PyMC, sampled": pymc_offsets}),
     ]:
         cold = timed(contestant, cold=True)

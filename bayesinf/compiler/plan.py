@@ -1,6 +1,7 @@
 """A model as it is sampled: rewritten, and laid out in a vector."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -21,6 +22,7 @@ from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.parameter import Parameter
 
 type Rewrite = Callable[[Model], Rewritten]
 
@@ -106,6 +108,22 @@ class Plan:
                 if names(formula).keys() <= self.layout.parameters.keys():
                     found[name] = formula
         return found
+
+    def with_noise(self, noise: Parameter, key: int) -> "Plan":
+        """The plan with one more parameter, a unit normal that the data say nothing of.
+
+        Noises with different keys are independent.
+        """
+
+        def draw(values: Any, count: int, rng: np.random.Generator) -> dict[str, Array]:
+            own = np.random.default_rng([rng.integers(2**62), key])
+            return {noise.name: own.standard_normal((count, *noise.shape))}
+
+        idle = Likelihood(fresh_name(self.plain, "idle"), 0 * noise.sum())
+        plan = copy(self)
+        plan.plain = self.plain.with_observations([*self.plain.observations.values(), idle])
+        plan.removed = [*self.removed, Removed((noise.name,), draw)]
+        return plan
 
     def values(self, points: Array, seed: Any) -> "Draws":
         return Draws(self, points, seed)

@@ -6,9 +6,8 @@ import numpy as np
 
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Draws, Plan
-from bayesinf.compiler.rewrites import true_x
+from bayesinf.compiler.rewrites import branches, true_x
 from bayesinf.compiler.rewrites.events import condense_events, panel_count
-from bayesinf.errors import ConvergenceError
 from bayesinf.fitting.target import target_of
 from bayesinf.inference.starts import from_priors
 from bayesinf.spec.arrays import Array
@@ -18,7 +17,6 @@ from bayesinf.spec.expressions.quadrature import has_integral, needed_level, set
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
-from bayesinf.spec.parameter import Parameter
 
 #: The most that a grid may be off, in the total log likelihood.
 TOLERANCE = 1e-3
@@ -27,11 +25,7 @@ TOLERANCE = 1e-3
 def has_grids(plan: Plan) -> bool:
     return plan.settled is not plan.plain or any(
         (isinstance(o, Events) and panel_count(o, 0))
-        or (
-            isinstance(o, Curve)
-            and isinstance(o.latent, Parameter)
-            and (not true_x.is_line(o) or true_x.condensed_line(o, 0) is not None)
-        )
+        or (isinstance(o, Curve) and true_x.has_grid(o))
         for o in plan.plain.observations.values()
     )
 
@@ -42,7 +36,7 @@ def finer_choices(plan: Plan, points: Array) -> Choices | None:
     for name, observation in plan.settled.observations.items():
         before = refinement.get(name, 0)
         after = before
-        if isinstance(observation, Curve) and isinstance(observation.latent, Parameter):
+        if isinstance(observation, Curve) and true_x.has_grid(observation):
             after = _curve_refinement(plan, observation, before, values)
         elif isinstance(observation, Events) and panel_count(observation, before):
             after = _events_refinement(plan, observation, before, points)
@@ -71,15 +65,8 @@ def _integral_level(plan: Plan, values: Draws) -> int:
 
 
 def _curve_refinement(plan: Plan, curve: Curve, refinement: int, values: Draws) -> int:
-    if curve.latent.name in plan.layout.parameters or isinstance(
-        plan.model.observations.get(curve.name), Curve
-    ):
-        if not true_x.is_monotonic(curve, values):
-            raise ConvergenceError(
-                f"Curve {curve.name!r}: f turns round within the errors of some x, so their true "
-                "values have several branches, which cannot be integrated for this many points "
-                "or with a Covariance. Use plain errors with Offsets, or fewer points"
-            )
+    if isinstance(plan.model.observations.get(curve.name), Curve):
+        branches.require_one_branch(curve, values)
     else:
         while true_x.grid_error(curve, refinement, values) > TOLERANCE:
             refinement += 1

@@ -172,9 +172,15 @@ class Fit:
 
         return maxima.laplace(self.solution)
 
-    def predict(self, observation: str, x: Any = None) -> Marginal:
-        """The marginal of an observation's expectation, at its own points or at new x."""
-        return Marginal(predictions.predict(self.solution, observation, x))
+    def predict(self, observation: str, x: Any = None, scatter: bool = False) -> Marginal:
+        """The marginal of an observation's expectation, at its own points or at new x.
+
+        Args:
+            observation: Its name.
+            x: The new x; for several predictors, a dict of them.
+            scatter: Adds the intrinsic scatter, which gives the true value of a new object.
+        """
+        return Marginal(predictions.predict(self.solution, observation, x, scatter))
 
     def residuals(self, observation: str) -> pd.DataFrame:
         """Each point's `data`, median `prediction`, `error` and `pull`."""
@@ -256,8 +262,10 @@ class Fit:
             ax: For one observation, the axes to draw on. The pulls take the bottom of them.
             xlabel: The label of the x axis.
             ylabel: The label of the y axis.
-            bins: How many bins `Events` are shown in, or the edges of the bins of `Counts`.
-            x: Where to draw each point, for data that have no x of their own.
+            bins: How many bins `Events` are shown in, or `Counts` are merged into; or the edges
+                of the bins of `Counts`.
+            x: Where to draw each point, for data that have no x of their own; or the name of the
+                one predictor to show.
         """
         from bayesinf.results.plots import observations
 

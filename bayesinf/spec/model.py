@@ -303,7 +303,7 @@ def _require_one_unit(observations: Iterable[Observation]) -> None:
                 like = units.get(key == observation.data_field)
                 if like is None and len(own) == 1:
                     (like,) = units.values()
-                if like and not unit.is_same(like):
+                if like and name != observation.name and not unit.is_same(like):
                     raise SpecError(
                         f"{observation.name!r} has its {key} in {unit}, but {name!r} is in {like}, "
                         f'and parameters carry no units. Convert them, as with {key}.to("{like}")'
@@ -354,8 +354,17 @@ def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> No
             raise SpecError(f"the model has no {kind} {name!r}; {hint}")
 
 
-def average(values: Any, errors: Any, labels: Any = None) -> Model:
-    """The model of one quantity, `mean`, with a flat prior, that was measured several times."""
+def average(values: Any, errors: Any, labels: Any = None, scatter: Any = 0) -> Model:
+    """The model of one quantity, `mean`, with a flat prior, that was measured several times.
+
+    `scatter` is a dark uncertainty, which all the errors lack: a value, an expression, or the
+    prior of a parameter of that name.
+    """
     unit = read(values, "Measurements 'values': values").unit
-    mean = Parameter("mean", Flat(), unit=str(unit) if unit and unit.dimension else "")
-    return Model(Measurements("values", values, errors=errors, expected=mean, labels=labels))
+    shown = str(unit) if unit and unit.dimension else ""
+    if isinstance(scatter, Distribution):
+        scatter = Parameter("scatter", scatter, unit=shown)
+    mean = Parameter("mean", Flat(), unit=shown)
+    return Model(
+        Measurements("values", values, errors=errors, expected=mean, labels=labels, scatter=scatter)
+    )

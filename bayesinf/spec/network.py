@@ -42,9 +42,12 @@ def network(model: Parts) -> tuple[_Nodes, _Arrows]:
         link("probabilistic", data, *others)
         if any(end == mean for _, end in arrows):
             nodes[mean], arrows[mean, data] = (["expected"], "function"), "probabilistic"
-        if isinstance(observation, Curve) and observation.latent is not None and name:
-            nodes[name, "x"] = [_sized(f"{name}: measured x", observation.latent.size)], "data"
-            link("probabilistic", (name, "x"), observation.latent, observation.x_errors)
+        for p in (
+            observation.uncertain_predictors if isinstance(observation, Curve) and name else ()
+        ):
+            box = name, p.key.removeprefix(" ")
+            nodes[box] = [_sized(f"{name}: measured {p.name}", p.latent.size)], "data"
+            link("probabilistic", box, p.latent, *p.errors.expressions)
     arrows |= dict.fromkeys(model.correlations, "correlated")
     return _grouped(model, nodes, arrows)
 

@@ -1,6 +1,6 @@
 """A model as plain data, and back. Reading imports and runs nothing that a record names."""
 
-from dataclasses import astuple, fields
+from dataclasses import Field, astuple, fields
 from functools import cache
 from importlib import import_module
 from operator import attrgetter
@@ -14,7 +14,7 @@ from bayesinf.spec import distributions, observations
 from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import MOST_ELEMENTS
 from bayesinf.spec.axes import Axis
-from bayesinf.spec.component import ADDED, Component, is_built_in, name_of
+from bayesinf.spec.component import ADDED, Component, is_built_in, is_operand, name_of
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
 from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.quadrature import Integral
@@ -153,8 +153,14 @@ def _class(name: str, known: dict[str, type[Component]]) -> type[Component]:
     return known[name]
 
 
+def _stored_default(item: Field[Any]) -> Any:
+    is_number = is_operand(item) and isinstance(item.default, float)
+    return Constant(item.default) if is_number else item.default
+
+
 def _component(kind: Any, arguments: dict[str, Any]) -> Component:
-    arguments = {f.name: f.default for f in fields(kind) if f.metadata == ADDED} | arguments
+    added = [item for item in fields(kind) if item.metadata == ADDED]
+    arguments = {item.name: _stored_default(item) for item in added} | arguments
     if arguments.keys() != {item.name for item in fields(kind)}:
         error = SpecError if is_built_in(kind) else UnknownClass
         raise error(f"it was saved when a {kind.__name__} had the fields {', '.join(arguments)}")

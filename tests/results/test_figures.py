@@ -2,6 +2,7 @@
 
 import io
 
+import hist
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import mplhep
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import ONE_SIGMA
-from scipy import stats
+from scipy import special, stats
 from specs import counting, measured, shipped, sideband
 
 import bayesinf as bi
@@ -150,6 +151,73 @@ def test_limits_are_arrows_and_uneven_bins_are_scaled():
     assert list(above.containers[0].lines[2][0].get_segments()[0][:, 1]) == [4, 7]
     above = fit.plot("n", bins=[0, 1, 3]).axes[0]
     assert list(above.containers[0].lines[0].get_ydata()) == [5, 6]
+
+
+def test_bars_are_the_quoted_ones_and_a_scatter_has_outer_bars_and_a_band():
+    values, errors = np.array([9.0, 10.5, 11.0, 9.5]), 0.3
+    fit = bi.fit(bi.average(values, errors, scatter=0.4), seed=1)
+    above, below = fit.plot().axes
+    for bars, size in zip(above.containers, (0.3, 0.5), strict=True):
+        ends = np.array(bars.lines[2][0].get_segments())[:, :, 1]
+        assert ends == pytest.approx(values[:, None] + [-size, size])
+    # The mean has a sigma of 0.25. A quantile from 2,000 draws is good to 0.035 sigma.
+    reach = np.hypot(0.25, 0.4)
+    for line, side in zip(above.lines[1:3], (-1, 1), strict=True):
+        assert line.get_ydata() == pytest.approx(10 + side * reach, abs=4 * 0.035 * reach)
+    assert below.lines[1].get_ydata() == pytest.approx((values - 10) / 0.5, abs=4 * 0.015)
+
+
+def test_a_plane_has_a_panel_for_each_predictor_with_the_others_held_still():
+    a, x = bi.Parameter("a", bi.Flat()), {"M": np.array([0.0, 1, 3]), "j": np.array([5.0, 2, 4])}
+    y, errors = np.array([-4.0, 1.2, 2.8]), {"y_errors": 0.2, "x_errors": {"j": bi.AtLeast(0.1)}}
+    curve = bi.Curve("p", x, y, lambda M, j: a + 2 * M - j, **errors, true_x=bi.Uniform(0, 9))
+    fit = bi.fit(bi.Model(curve), seed=1)
+    along_m, below, along_j, _ = fit.plot().axes
+    assert (below.get_xlabel(), along_m.get_ylabel()) == ("M", "y at j = 4")
+    assert list(along_m.containers[0].lines[0].get_ydata()) == pytest.approx(y + x["j"] - 4)
+    assert list(along_j.containers[0].lines[0].get_ydata()) == pytest.approx(y - 2 * (x["M"] - 1))
+    assert (along_m.containers[0].has_xerr, along_j.containers[0].has_xerr) == (False, True)
+    assert np.polyfit(*along_j.lines[0].get_data(), 1)[0] == pytest.approx(-1)
+    assert fit.plot(x="j", ax=plt.subplots()[1]).axes[1].get_xlabel() == "j"
+    with pytest.raises(bi.SpecError, match="Choose it by its name"):
+        fit.plot(ax=plt.subplots()[1])
+
+
+def test_the_pull_of_a_count_is_that_of_its_poisson_tail():
+    counts, means = np.array([3, 0, 0, 1, 10_300, 900]), np.array([0.1, 0.1, 6, 1.2, 1e4, 1])
+    fit = bi.fit(bi.Model(bi.Counts("n", counts, means)) + counting(3), seed=1)
+    up, down = stats.norm.isf(stats.poisson.sf(counts - 1, means)), stats.norm.ppf(np.exp(-6))
+    # The last tail is below the smallest float; its logarithm is that of its first term, nearly.
+    far = -special.ndtri_exp(stats.poisson.logpmf(900, 1))
+    exact = [up[0], 0, down, 0, up[4], far]
+    assert list(fit.residuals("n").pull) == pytest.approx(exact, rel=1e-3)
+    assert fit.plot("n").axes[1].lines[1].get_ydata() == pytest.approx(exact, rel=1e-3)
+
+
+def test_counts_in_two_dimensions_are_maps_on_their_own_edges():
+    histogram = hist.Hist.new.Reg(3, 0, 6, name="mass").Var([1, 2, 5], name="time").Double()
+    histogram[...] = counts = np.array([[1, 2], [3, 4], [5, 21]])
+    fit = bi.fit(bi.Model(bi.Counts("n", histogram, bi.Parameter("s", bi.Flat(0)))), seed=1)
+    data, fitted, pulls = (ax.collections[0] for ax in fit.plot().axes[:3])
+    assert data.get_array().T.tolist() == counts.tolist()
+    assert data.get_coordinates()[:, 0, 1].tolist() == [1, 2, 5]
+    assert (data.axes.get_xlabel(), data.axes.get_ylabel()) == ("mass", "time")
+    mean = fitted.get_array()[0, 0]
+    assert mean == pytest.approx(stats.gamma(37, scale=1 / 6).median(), abs=4 * 0.03)
+    assert pulls.get_array()[1, 2] == pytest.approx(stats.norm.isf(stats.poisson.sf(20, mean)))
+    assert len(fit.plot(x=np.arange(6)).axes) == 2
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_long_spectrum_is_merged_into_fewer_bins(order):
+    x, counts = np.arange(10.0)[::order], np.array([1, 0, 2, 1, 9, 8, 7, 9, 1, 2])[::order]
+    fit = bi.fit(bi.Model(bi.Counts("n", counts, 2.0, x=x)) + counting(3), seed=1)
+    above, below = fit.plot("n", bins=3).axes
+    # The last bin is half as wide, so its count is doubled.
+    assert above.containers[0].lines[0].get_xydata().tolist() == [[1.5, 4], [5.5, 33], [8.5, 6]]
+    assert (above.get_ylabel(), set(above.lines[0].get_ydata())) == ("Counts / 4", {8})
+    tails = stats.poisson.cdf(4, 8), 1 - stats.poisson.sf(32, 8), stats.poisson.cdf(3, 4)
+    assert below.lines[1].get_ydata() == pytest.approx(stats.norm.ppf(tails), rel=1e-5)
 
 
 def test_pulls_and_budget_show_their_tables(search):

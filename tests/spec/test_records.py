@@ -20,7 +20,7 @@ FIELDS = {
     "Covariance": "matrix",
     "CrystalBall": "lower upper mean sigma alpha n",
     "Curve": "name labels x y function y_errors x_errors xy_correlation "
-    "scatter upper_limits lower_limits latent population scatter_pulls",
+    "scatter upper_limits lower_limits latent population scatter_pulls columns joint",
     "Dirichlet": "concentrations",
     "Discrete": "values weights",
     "DiscreteMaxEnt": "values weights entropy",
@@ -31,14 +31,17 @@ FIELDS = {
     "Gamma": "lower upper shape rate",
     "GridLikelihood": "name labels log_likelihood",
     "Histogram": "lower upper edges contents",
+    "JointPopulation": "given members means loadings",
     "Likelihood": "name labels log_likelihood",
     "LogNormal": "lower upper median factor",
     "LogUniform": "lower upper",
-    "Measurements": "name labels values errors expected upper_limits lower_limits",
+    "Measurements": "name labels values errors expected scatter upper_limits lower_limits "
+    "scatter_pulls",
     "MultivariateNormal": "mean covariance",
     "Normal": "lower upper mean sigma",
     "NormalMixture": "weights means sigmas",
     "Outliers": "sigmas fraction inflation",
+    "PartialCorrelation": "concentration",
     "PowerLaw": "index lower upper",
     "Shape": "lower upper formula",
     "Sideband": "lower upper counts scale",
@@ -92,6 +95,10 @@ def everything():
         bi.Curve(
             "curve", [0, 1], [1, 2], lambda x: m * x**2, y_errors=1, x_errors=0.2,
             true_x=bi.Population(2),
+        ),
+        bi.Curve(
+            "plane", {"u": [0, 1], "v": [1, 3], "w": [2, 1]}, [1, 2], lambda u, v, w: m * u + v * w,
+            y_errors=1, x_errors={"u": 0.2, "v": bi.AtLeast(1)}, xy_correlation={("u", "y"): 0.3},
         ),
         bi.Likelihood("more", -(m**2) * bi.Parameter("gone", bi.Flat())),
         GridLikelihood.of("grid", [m], [np.arange(4.0)], -np.arange(4.0)),

@@ -56,7 +56,14 @@ CALLS = {
         "x": 1,
     },
     bi.Likelihood: {"name": "c", "log_likelihood": M},
-    bi.Measurements: {"name": "c", "values": [1, 2], "errors": 1, "expected": M, **POINTS},
+    bi.Measurements: {
+        "name": "c",
+        "values": [1, 2],
+        "errors": 1,
+        "expected": M,
+        "scatter": 1,
+        **POINTS,
+    },
     bi.Events: {
         "name": "c",
         "values": [1],
@@ -74,6 +81,8 @@ CALLS = {
     bi.Template: {"name": "t", "contents": [1, 2], "errors": [1, 1]},
     bi.average: {"values": [1, 2], "errors": 1, "labels": None},
 }
+PLANE = {"name": "c", "x": {"u": [0, 1], "v": [2, 0]}, "y": [1, 2], "f": lambda u, v: M * u + v}
+PLANE |= {"y_errors": 1, "x_errors": {"u": 1}}
 OTHER_CALLS = {
     "Model": lambda v: bi.Model(v),
     "correlations": lambda v: bi.Model(*MODEL.observations.values(), correlations=v),
@@ -93,6 +102,14 @@ OTHER_CALLS = {
     "a term": lambda v: M * bi.Normal(0, 1) + v,
     "an interval": lambda v: bi.MaxEnt((0, 1), lower=v),
     "a constraint": lambda v: bi.MaxEnt([0, 1], constraints={abs: v}),
+    **{
+        f"several predictors: {name}": lambda v, name=name: bi.Curve(**PLANE | {name: v})
+        for name in ("x", "f", "x_errors", "xy_correlation")
+    },
+    "a predictor": lambda v: bi.Curve(**PLANE | {"x": {"u": v, "v": [0, 1]}}),
+    "errors": lambda v: bi.Curve(**PLANE | {"x_errors": {"u": v}}),
+    "a pair": lambda v: bi.Curve(**PLANE | {"xy_correlation": {("u", "y"): v}}),
+    "true_x": lambda v: bi.Curve(**PLANE | {"true_x": {"u": v}}),
     "the value of f": lambda v: bi.Curve("c", [0, 1], [1, 2], lambda x: v, y_errors=1),
 }
 ENDLESS: list = []
@@ -114,7 +131,7 @@ FOREIGN = {
     "error models": [bi.AtLeast(1), bi.AtLeast(1)],
 }
 ALLOWED = {
-    "error model": {"errors", "y_errors"},
+    "error model": {"errors", "y_errors", "x_errors"},
     "distribution": {"prior", "a prior", "true_x", "spectrum", "a term"},
     "observation": {"Model"},
 }

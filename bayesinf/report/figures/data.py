@@ -8,8 +8,10 @@ import numpy as np
 from matplotlib.lines import Line2D
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-from bayesinf.report.figures import canvas
+from bayesinf.errors import SpecError
+from bayesinf.report.figures import canvas, maps
 from bayesinf.report.figures.canvas import Array
+from bayesinf.report.figures.maps import Maps
 
 #: The quantiles of a band: the median within 68.3 % within 95 %.
 LEVELS = (0.025, 0.15865, 0.5, 0.84135, 0.975)
@@ -18,7 +20,10 @@ _MOST_BARS, _MOST_NAMES = 1500, 40
 
 @dataclass(frozen=True)
 class Points:
-    """Data. `errors` has a row for below and one for above, and the masks mark limits."""
+    """Data. `errors` has a row for below and one for above, and the masks mark limits.
+
+    `x_errors` and `outer`, which are the errors with a scatter added, have such rows too.
+    """
 
     x: Array
     y: Array
@@ -28,15 +33,20 @@ class Points:
     upper_limits: Array = False
     lower_limits: Array = False
     names: Sequence[str] | None = None
+    outer: Array = None
 
 
 @dataclass(frozen=True)
 class Band:
-    """The LEVELS of an expectation, one a row, at x or between the edges x; and its named parts."""
+    """The LEVELS of an expectation, one a row, at x or between the edges x; and its named parts.
+
+    `scatter` has a row for each end of the interval that holds 68.3 % of new objects.
+    """
 
     x: Array
     quantiles: Array
     parts: Sequence[tuple[str, Array]] = ()
+    scatter: Array = None
 
 
 @dataclass(frozen=True)
@@ -49,18 +59,28 @@ class Panel:
     counts: bool = False
 
 
-def figure(panels: Sequence[Panel], ax: Any) -> Any:
+def figure(panels: Sequence[Panel | Maps], ax: Any) -> Any:
     if ax is not None:
+        if isinstance(panels[0], Maps):
+            raise SpecError(
+                "counts in two dimensions are drawn as three maps, so leave out ax=; "
+                "or give x=, a place for each bin, to draw them in a row"
+            )
         # A second fit on the same axes shares the panel of pulls, and takes the next colour.
         below, count = getattr(ax, "_bayesinf_fits", None) or (_split(canvas.axes(ax)), 0)
         ax._bayesinf_fits = below, count + 1
         _draw(panels[0], ax, below, first=True, earlier=count)
         return ax.figure
-    columns = int(np.ceil(np.sqrt(len(panels))).clip(max=3)) if len(panels) != 3 else 3
-    rows, scale = -(-len(panels) // columns), 1 if len(panels) == 1 else 0.7
+    # Each set of maps takes a row of three places, below the other panels.
+    plain = [panel for panel in panels if isinstance(panel, Panel)]
+    mapped = [panel for panel in panels if isinstance(panel, Maps)]
+    columns = 3 if mapped or len(plain) == 3 else int(np.ceil(np.sqrt(len(plain))).clip(max=3))
+    rows, scale = -(-len(plain) // columns) + len(mapped), 1 if columns == 1 else 0.7
     fig = canvas.new_figure(*np.multiply(canvas.usual_size(), [columns, rows]) * scale)
     grid = fig.add_gridspec(rows, columns)
-    for i, panel in enumerate(panels):
+    for row, tables in enumerate(mapped, rows - len(mapped)):
+        maps.draw(tables, [fig.add_subplot(grid[row, column]) for column in range(3)])
+    for i, panel in enumerate(plain):
         above, below = grid[i].subgridspec(2, 1, height_ratios=[3, 1]).subplots(sharex=True)
         _draw(panel, above, below, first=i == 0)
         fig.align_ylabels([above, below])
@@ -114,7 +134,10 @@ def _draw(panel: Panel, ax: Any, below: Any, first: bool, earlier: int = 0) -> N
 def _range(panel: Panel) -> tuple[float, float, bool]:
     """The least and the greatest value to show, and whether they need a logarithmic axis."""
     points, (low, _, median, _, high) = panel.points, panel.band.quantiles
-    below, above = np.nanmin(points.y - points.errors[0]), np.nanmax(points.y + points.errors[1])
+    bars = points.errors if points.outer is None else points.outer
+    below, above = np.nanmin(points.y - bars[0]), np.nanmax(points.y + bars[1])
+    if panel.band.scatter is not None:
+        low, high = np.minimum(low, panel.band.scatter[0]), np.maximum(high, panel.band.scatter[1])
     if panel.counts:
         # A peak far narrower than a bin would otherwise flatten the data.
         top = max(above, min(high.max(), 3 * above))
@@ -139,6 +162,10 @@ def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
     outer = ax.fill_between(x, far_low, far_high, alpha=0.18, **fill)
     inner = ax.fill_between(x, low, high, alpha=0.3, **fill)
     entries = [((outer, inner, ax.plot(x, median, color=colour)[0]), name)]
+    if band.scatter is not None:
+        ends = np.repeat(band.scatter, 1 + is_binned, axis=1)
+        lines = ax.plot(x, ends.T, color=colour, linestyle="--", linewidth=1)
+        entries.append((lines[0], "With the scatter, 68.3 %"))
     for i, (name, part) in enumerate(band.parts):
         style = {"linestyle": ("--", ":", "-.")[i % 3], "color": f"C{earlier + i + 1}"}
         entries.append((ax.plot(band.x, part, **style)[0], name))
@@ -166,7 +193,7 @@ def _points(ax: Any, points: Points, arrows: Array) -> list[tuple[Any, str]]:
         (lower, "Lower limit", {"lolims": True, "marker": "_"}),
     ):
         if mask.any():
-            across = None if points.x_errors is None else points.x_errors[mask]
+            across = None if points.x_errors is None else points.x_errors[:, mask]
             x, y, errors = points.x[mask], points.y[mask], points.errors[:, mask]
             key = ax.errorbar(
                 x, y, np.abs(arrows[mask]) if kind else errors, across, **style | kind
@@ -174,6 +201,11 @@ def _points(ax: Any, points: Points, arrows: Array) -> list[tuple[Any, str]]:
             if kind:
                 key = Line2D([], [], **_marks(1) | {"marker": "v" if "uplims" in kind else "^"})
             entries.append((key, name))
+    if points.outer is not None and (whole := ~(upper | lower)).any():
+        thin = {"elinewidth": 0.6 * style["elinewidth"], "alpha": 0.5}
+        where = points.x[whole], points.y[whole], points.outer[:, whole]
+        key = ax.errorbar(*where, **style | thin | {"marker": ""})
+        entries.append((key, "Error with the scatter"))
     return entries
 
 

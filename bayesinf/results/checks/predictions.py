@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesinf.arguments import check_flag
+from bayesinf.compiler.rewrites.base import fresh_name
+from bayesinf.errors import SpecError
 from bayesinf.results.estimate import estimates
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
-from bayesinf.spec.arrays import Array
+from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.expression import Expression
-from bayesinf.spec.expressions.graph import evaluate
+from bayesinf.spec.expressions.graph import evaluate, is_zero
 from bayesinf.spec.expressions.shaping import ravel
 from bayesinf.spec.model import require_known
 from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.systematics import UNIT_NORMAL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,11 +37,29 @@ def observation_of(solution: Solution, observation: Any) -> Observation:
     return solution.model.observations[name]
 
 
-def predict(solution: Solution, name: Any, x: Any) -> Quantity:
+def predict(solution: Solution, name: Any, x: Any, scatter: bool = False) -> Quantity:
     observation = observation_of(solution, name)
-    if x is None:
-        return quantity_of(solution, observation.for_each_point(observation.prediction))
-    return quantity_of(solution, observation.at_new(x))
+    expected = (
+        observation.for_each_point(observation.prediction) if x is None else observation.at_new(x)
+    )
+    if not check_flag(scatter, "scatter") or is_zero(sigma := observation.intrinsic_scatter):
+        return quantity_of(solution, expected)
+    if sigma.shape and x is not None:
+        raise SpecError(
+            f"the scatter of {observation.name!r} is given point by point, so it has no value at "
+            "a new x; leave out x or scatter=True"
+        )
+    sigma = observation.for_each_point(sigma) if sigma.shape else sigma
+    return quantity_of(*with_scatter(solution, expected, sigma, expected.shape))
+
+
+def with_scatter(
+    solution: Solution, expected: Expression, sigma: Expression, shape: Shape
+) -> tuple[Solution, Expression]:
+    """The values of new objects, whose pulls have this shape; and a solution that can draw them."""
+    pulls = Parameter(fresh_name(solution.model, "new_object"), UNIT_NORMAL, shape)
+    plan = solution.plan.with_noise(pulls, int.from_bytes(expected.digest[:8]))
+    return replace(solution, model=plan.plain, plan=plan), expected + sigma * pulls
 
 
 def quantiles(solution: Solution, expression: Expression, levels: Any) -> Array:
@@ -66,7 +90,7 @@ def against_data(
         prediction = np.ravel(np.asarray(probabilities.median(predicted)))
     else:
         (prediction,) = quantiles(solution, expected, [0.5])
-    pull = np.divide(data - prediction, error, out=np.zeros(data.size), where=error > 0)
+    pull = observation.pulls(prediction, error)
     pull[np.logical_or(*observation.masks).ravel()] = np.nan
     return {"data": data, "prediction": prediction, "error": error, "pull": pull}
 

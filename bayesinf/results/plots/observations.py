@@ -1,19 +1,24 @@
-"""An observation, as points and a fitted band."""
+"""An observation, as points and a fitted band; or as maps, for counts in two dimensions."""
 
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.report.figures import data
 from bayesinf.report.figures.canvas import with_unit
 from bayesinf.report.figures.data import LEVELS, Band, Panel, Points
+from bayesinf.report.figures.maps import Maps, Side
 from bayesinf.results.checks import predictions
 from bayesinf.results.naming import as_list
 from bayesinf.results.plots import marginals
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.axes import Axis, padded
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.picture import TAIL, Line, Picture
 
 MOST_PANELS = 12
 
@@ -31,9 +36,8 @@ def figure(
         chosen = drawable(solution)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
             return marginals.pairs(solution, None)
-    for what, given in ("bins", bins), ("x", x):
-        if given is not None:
-            as_array(given, what)  # Not every kind of observation looks at them.
+    if bins is not None:
+        as_array(bins, "bins")  # Not every kind of observation looks at them.
     listed = as_list(chosen)
     if not listed or (ax is not None and len(listed) > 1):
         raise SpecError(f"ax= takes one observation, so name it, as in fit.plot({listed[:1]!r})")
@@ -42,19 +46,31 @@ def figure(
     }
     observations = [predictions.observation_of(solution, name) for name in listed]
     labels |= {"title": ""} if len(solution.model.observations) == 1 else {}
-    return data.figure([replace(_panel(solution, o, bins, x), **labels) for o in observations], ax)
+    panels = [panel for o in observations for panel in _panels(solution, o, bins, x)]
+    if ax is not None and len(panels) > 1:
+        raise SpecError(
+            f"{observations[0].name!r} has a panel for each of its variables, but ax= takes one. "
+            "Choose it by its name, with x=, or leave out ax="
+        )
+    return data.figure([replace(panel, **labels) for panel in panels], ax)
 
 
 def drawable(solution: Solution) -> list[str]:
     return [name for name, o in solution.model.observations.items() if o.is_drawable]
 
 
-def _panel(solution: Solution, observation: Observation, bins: Any, x: Any) -> Panel:
+def _panels(solution: Solution, observation: Observation, bins: Any, x: Any) -> list[Panel | Maps]:
     def median(expression: Expression) -> Array:
         return predictions.quantiles(solution, expression, [0.5])[0]
 
-    pulls = predictions.against_data(solution, observation.as_points(bins))["pull"]
-    picture = observation.picture(median, None if x is None else as_array(x, "x"), bins)
+    table = predictions.against_data(solution, observation.as_points(bins))
+    pictures, shape = observation.pictures(median, x, bins), observation.data.shape
+    if pictures[0].counts and len(shape) == 2 and min(shape) > 1 and x is None and bins is None:
+        return [_maps(observation, table)]
+    return [_panel(solution, picture, table["pull"]) for picture in pictures]
+
+
+def _panel(solution: Solution, picture: Picture, pulls: Array) -> Panel:
     points = Points(
         picture.x,
         picture.y,
@@ -64,10 +80,44 @@ def _panel(solution: Solution, observation: Observation, bins: Any, x: Any) -> P
         picture.upper_limits,
         picture.lower_limits,
         picture.names,
+        picture.outer,
     )
-    line = picture.line
-    parts = [(name, median(part)) for name, part in line.parts]
-    band = Band(line.x, predictions.quantiles(solution, line.expected, LEVELS), parts)
     x_label = with_unit(picture.x_label, str(picture.x_unit or ""))
     y_label = with_unit(picture.y_label, str(picture.y_unit or ""))
+    band = _band(solution, picture.line)
     return Panel(picture.title, points, band, x_label, y_label, picture.counts)
+
+
+def _band(solution: Solution, line: Line) -> Band:
+    parts = [(name, predictions.quantiles(solution, part, [0.5])[0]) for name, part in line.parts]
+    band = Band(line.x, predictions.quantiles(solution, line.expected, LEVELS), parts)
+    if line.scatter is None:
+        return band
+    # One pull serves all x, so that the band is smooth.
+    new_objects = predictions.with_scatter(solution, line.expected, line.scatter, ())
+    return replace(band, scatter=predictions.quantiles(*new_objects, [TAIL, 1 - TAIL]))
+
+
+def _maps(observation: Observation, table: dict[str, Array]) -> Maps:
+    shape = observation.data.shape
+    counts, expected, pulls = (table[key].reshape(shape) for key in ("data", "prediction", "pull"))
+    axes = padded(observation.axes, 2)
+    labels = [
+        (axis and axis.name) or (letter if axis and axis.is_binned else f"{place} index")
+        for axis, letter, place in zip(axes, "xy", ("First", "Second"), strict=True)
+    ]
+    x, y = map(_side, axes, shape)
+    return Maps(observation.name, counts, expected, pulls, x, y, *labels)
+
+
+def _side(axis: Axis | None, count: int) -> Side:
+    """A histogram's own edges if they can be drawn, and otherwise one step for each cell."""
+    steps = np.arange(count + 1) - 0.5
+    if axis is None or axis.is_default:
+        return Side(steps)
+    if not axis.is_binned:
+        return Side(steps, [str(key) for key in axis.keys.tolist()])
+    lower, upper = axis.keys.T
+    if np.isfinite(axis.keys).all() and np.allclose(lower[1:], upper[:-1], atol=0):
+        return Side(np.append(lower, upper[-1]))
+    return Side(steps, [f"{start:g} to {stop:g}" for start, stop in axis.keys])

@@ -59,6 +59,9 @@ class Population(Component):
     `x_gaps` ~ LogNormal(2, 4), and its widths are `x_ratios` ~ LogNormal(1, 2), both in units of
     `x_width`. Its weights are `x_weights` ~ Dirichlet(2, ...).
 
+    With several predictors it is a multivariate normal. Each has its mean and width, as in
+    `<curve>.M_mean`, and each pair a `<curve>.M_j_correlation`, given the predictors before both.
+
     Args:
         components: The number of normals.
         mean: A prior for the mean; or its value or expression, one for each component if need be.
@@ -86,25 +89,26 @@ class Population(Component):
             if isinstance(value, Expression) and value.shape not in ((), (self.components,)):
                 raise SpecError(f"Population: {name} needs one value, or one for each component")
 
-    def distribution(self, curve: str) -> Distribution:
-        count = int(self.components)
+    def arguments_for(self, curve: str, predictor: str) -> tuple[Any, Any]:
+        """The mean and the width, as expressions."""
 
         def argument(role: str, given: Any, default: Distribution) -> Any:
             if isinstance(given, Expression):
                 return given
-            return Parameter(f"{curve}.x_{role}", given or default)
+            return Parameter(f"{curve}.{predictor}_{role}", given or default)
 
-        mean, width = (
-            argument("mean", self.mean, Flat()),
-            argument("width", self.width, PowerLaw(1)),
-        )
+        return argument("mean", self.mean, Flat()), argument("width", self.width, PowerLaw(1))
+
+    def distribution(self, curve: str, predictor: str = "x") -> Distribution:
+        count, prefix = int(self.components), f"{curve}.{predictor}"
+        mean, width = self.arguments_for(curve, predictor)
         if count == 1:
             return Normal(mean, width)
         if not mean.shape:
             # Positive gaps keep the components in order, so that they cannot swap labels.
-            gaps = Parameter(f"{curve}.x_gaps", LogNormal(2, 4), count - 1)
+            gaps = Parameter(f"{prefix}_gaps", LogNormal(2, 4), count - 1)
             places = concatenate([np.zeros(1), gaps.cumsum()])
             mean = mean + width.mean() * (places - places.mean())
         if not width.shape:
-            width = width * Parameter(f"{curve}.x_ratios", LogNormal(1, 2), count)
-        return NormalMixture(Parameter(f"{curve}.x_weights", Dirichlet([2] * count)), mean, width)
+            width = width * Parameter(f"{prefix}_ratios", LogNormal(1, 2), count)
+        return NormalMixture(Parameter(f"{prefix}_weights", Dirichlet([2] * count)), mean, width)

@@ -81,6 +81,16 @@ class Observation(Data):
         raise self._undefined("noise", "gives the error bars of pulls and figures")
 
     @property
+    def intrinsic_scatter(self) -> Expression:
+        """The sigma with which objects lie about the prediction, before they are measured."""
+        raise SpecError(self._what("scatter=True is for Measurements and Curve, which have one"))
+
+    def pulls(self, expected: Array, error: Array) -> Array:
+        """How many sigma each datum lies from its expectation. All three arrays are flat."""
+        residuals = self.data.ravel() - expected
+        return np.divide(residuals, error, out=np.zeros(residuals.size), where=error > 0)
+
+    @property
     def derived(self) -> dict[str, Expression]:
         """Quantities that a fit knows by name, though they may be no parameter."""
         return {}
@@ -182,6 +192,10 @@ class Observation(Data):
         """How it is drawn, given the posterior medians and the user's x or bins."""
         bars = np.array([median(self.for_each_point(self.noise))] * 2)
         return self._picture(x, self.data.ravel(), bars, self.prediction)
+
+    def pictures(self, median: Median, x: Any = None, bins: Any = None) -> list[Picture]:
+        """One for each panel. Data in several variables have one for each."""
+        return [self.picture(median, None if x is None else as_array(x, "x"), bins)]
 
     def _picture(self, x: Array | None, y: Array, bars: Array, expected: Expression) -> Picture:
         unit = self.units.get("x") if x is None else None

@@ -18,7 +18,9 @@ from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.histograms import outside
 from bayesinf.spec.observations.base import Draws, Observation
 from bayesinf.spec.observations.picture import TAIL, Line, Median, Picture, poisson_bars
+from bayesinf.spec.observations.rebinning import Merging
 from bayesinf.spec.parameter import parameters_of, typical_point
+from bayesinf.spec.poisson import tail_pulls
 
 #: The units in which a number is a count: counts, photons and electrons.
 _COUNTED = ("ct^1", "ph^1", "electron^1")
@@ -147,6 +149,21 @@ class Counts(_Counting):
     def noise(self) -> Expression:
         return np.sqrt(self.expected)
 
+    def pulls(self, expected: Array, error: Array) -> Array:
+        return tail_pulls(self.observed.ravel(), expected)
+
+    def as_points(self, bins: Any = None) -> "Counts":
+        if (merging := Merging.into(bins, self.observed, self.positions)) is None:
+            return self
+        expected = merging.expectation(self.for_each_point(self.expected))
+        return Counts(self.name, merging.counts(self.observed), expected)
+
+    def pictures(self, median: Median, x: Any = None, bins: Any = None) -> list[Picture]:
+        if (merging := Merging.into(bins, self.observed, self.positions)) is None:
+            return super().pictures(median, x, bins)
+        (plain,), merged = super().pictures(median, x), self.as_points(bins)
+        return [merging.picture(plain, merged.observed, merged.expected)]
+
     @staticmethod
     def log_poisson(counts: Expression, expected: Expression) -> Expression:
         return wall(expected < 0, poisson(counts, expected))
@@ -177,7 +194,8 @@ class Counts(_Counting):
         edges, count = as_array(bins, "bins"), self.data.size
         if edges.shape != (count + 1,) or not (np.diff(edges) > 0).all() or np.isinf(edges).any():
             raise SpecError(
-                f"for the {count} counts of {self.name!r}, bins must be {count + 1} rising edges"
+                f"for the {count} counts of {self.name!r}, bins must be {count + 1} rising edges, "
+                f"or a number of bins up to {count} to merge them into"
             )
         widths = np.diff(edges)
         scale, centres = widths.min() / widths, edges[:-1] + widths / 2

@@ -1,19 +1,18 @@
-"""Points about a curve, with errors in y and perhaps in x."""
+"""Points about a curve, with errors in y and perhaps in x: building one, and giving it new data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import field
+from typing import Any, Self
 
 import numpy as np
 
+from bayesinf.arguments import check_choice
 from bayesinf.errors import SpecError
-from bayesinf.spec import densities
-from bayesinf.spec.arrays import Array, Random, as_array, check_function_of_x
-from bayesinf.spec.axes import Axes, meet
-from bayesinf.spec.component import component
+from bayesinf.spec.arrays import Array, Random, Reading, check_function_of_x, frozen, require
+from bayesinf.spec.axes import Axes, meet, of_table
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.distributions.base import Distribution
-from bayesinf.spec.distributions.discrete import Discrete
+from bayesinf.spec.distributions.joint_population import JointPopulation
 from bayesinf.spec.distributions.population import Population
 from bayesinf.spec.error_models import ErrorModel
 from bayesinf.spec.expressions.complex_numbers import Complex, as_complex
@@ -22,11 +21,10 @@ from bayesinf.spec.expressions.expression import (
     Expression,
     Operand,
     apply,
+    as_expression,
     placeholder,
 )
 from bayesinf.spec.expressions.graph import (
-    evaluate,
-    evaluate_at,
     is_pointwise,
     is_zero,
     names,
@@ -34,45 +32,50 @@ from bayesinf.spec.expressions.graph import (
     transform,
     walk,
 )
-from bayesinf.spec.expressions.quadrature import trace
-from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, gather, ravel, total
-from bayesinf.spec.expressions.tracing import where
-from bayesinf.spec.observations.base import Draws, Statistic
+from bayesinf.spec.expressions.shaping import broadcast_to, ravel
+from bayesinf.spec.observations import curve_pictures, true_values
 from bayesinf.spec.observations.complex_data import (
     as_complex_again,
     for_both_parts,
     is_complex,
     read_parts,
     rows_of,
-    two_lines,
 )
-from bayesinf.spec.observations.measurements import Measured
-from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture
-from bayesinf.spec.parameter import Parameter, parameters_of
-from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS, UNIT_NORMAL
+from bayesinf.spec.observations.picture import Median, Picture
+from bayesinf.spec.observations.predictors import (
+    argument_of,
+    by_column,
+    by_pair,
+    columns_of,
+    pairs_of,
+)
+from bayesinf.spec.observations.regression import Regression
+from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 
-#: The name of the stand-in for x. No parameter can have it, since a name cannot begin with a space.
-X = " x"
 _POPULATION = Population()
 
 
 @component
-class Curve(Measured):
-    """Points that scatter about y = f(x).
+class Curve(Regression):
+    """Points that scatter about y = f(x), where x is one predictor or a dict of several.
 
-    With errors in x, each point's true x is integrated out. The values are `fit["<name>.true_x"]`.
+    With errors in x, each point's true x is integrated out. The values are `fit["<name>.true_x"]`,
+    or `fit["<name>.true_M"]` for a predictor named M.
 
     Args:
         name: Names the observation in results and errors.
-        x: The measured x.
+        x: The measured x; or a dict or DataFrame of predictors, such as `{"M": ..., "j": ...}`.
         y: The measured y. If it is complex, each part has the given errors.
-        f: A function of x, written with NumPy, that returns an expression. It is called once.
+        f: A function of x, or of the predictors by name, that is written with NumPy and returns
+            an expression. It is called once.
         y_errors: The sigmas of y, or an error model.
-        x_errors: The sigmas of x. A point whose error is 0 is exact.
-        xy_correlation: The correlation of each point's two errors.
+        x_errors: The sigmas of x, or an error model; or a dict of them by predictor. A predictor
+            that has none is exact, and so is a point whose error is 0.
+        xy_correlation: The correlation of each point's two errors; or a dict of them by pairs,
+            such as `{("M", "j"): 0.85, ("M", "y"): 0.1}`.
         scatter: The sigma of an intrinsic normal scatter in y.
-        true_x: The prior of the true x: a `Population`, or any distribution. `bi.Flat()` biases
-            a slope towards 0 when the errors in x are large.
+        true_x: The prior of the true x: a `Population`, or any distribution; or a dict of them by
+            predictor. `bi.Flat()` biases a slope towards 0 when the errors in x are large.
         upper_limits: A mask of the points of which it is only known that they lie below y.
         lower_limits: The same, for points that lie above it.
         labels: A name for each point.
@@ -82,77 +85,132 @@ class Curve(Measured):
     y: Any
     function: Operand
     y_errors: Any
-    x_errors: Operand = None
-    xy_correlation: Operand = 0.0
+    x_errors: Any = None
+    xy_correlation: Any = 0.0
     scatter: Operand = 0.0
     upper_limits: Any = None
     lower_limits: Any = None
     #: The true x of the points that have errors, and their prior.
-    latent: Operand = None
+    latent: Any = None
     population: Any = None
-    #: Each point's intrinsic scatter in sigmas, where it cannot be merged into the error model.
     scatter_pulls: Operand = None
+    #: The names of the predictors, and the population that some of them share.
+    columns: tuple[str, ...] = field(default=(), metadata=ADDED)
+    joint: JointPopulation | None = field(default=None, metadata=ADDED)
 
     data_field = "y"
     nouns = ("Point", "y")
-    with_units = ("x", "y")
-    spreads: ClassVar = {"y_errors": "y", "scatter": "y", "x_errors": "x"}
 
     def __init__(
         self,
         name: str,
         x: Any,
         y: Any,
-        f: Callable[[Any], Operand],
+        f: Callable[..., Operand],
         *,
         y_errors: Any,
-        x_errors: Operand = None,
-        xy_correlation: Operand = 0,
+        x_errors: Any = None,
+        xy_correlation: Any = 0,
         scatter: Operand = 0,
-        true_x: Population | Distribution = _POPULATION,
+        true_x: Population | Distribution | Mapping[str, Any] = _POPULATION,
         upper_limits: Any = None,
         lower_limits: Any = None,
         labels: Sequence[str] | None = None,
     ) -> None:
-        self._set(name=name, labels=labels, x=x, y=y, y_errors=y_errors, x_errors=x_errors)
-        self._set(xy_correlation=xy_correlation, scatter=scatter)
+        self._set(name=name, labels=labels, y=y, y_errors=y_errors, scatter=scatter)
         self._set(upper_limits=upper_limits, lower_limits=lower_limits)
-        self._set(x=np.nan if x is None else x)
+        self._set(columns=columns_of(x, f, self._what))
         imaginary = None
         if is_complex(y):
             real, imaginary = read_parts(y, self._what("y"))
             self._set(y=real)
-        self._store_arrays("y", "x")
-        if self.y.ndim != 1 or len(self.y) not in self.x.shape:
-            raise SpecError(
-                f"{self._what('x')} has shape {self.x.shape} and y has shape {self.y.shape}, "
-                "but y must be a list, with an x for each of its points"
-            )
+        self._store_arrays("y")
+        self._store_x(x)
+        self._store_x_errors(x_errors, xy_correlation)
         self._store_errors("y_errors")
         self._store_masks()
         if imaginary is None:
-            self._set(function=trace(f, placeholder(X, self.x.shape), self._what("f")))
+            self._set(function=as_expression(self._called(f), f"the value of {self._what('f')}"))
             self._require_shape(f=self.function)
         else:
             self._store_complex(f, imaginary)
         self.__post_init__()
-        if not is_zero(self.scatter) and not self.y_errors.can_widen:
-            self._set(scatter_pulls=Parameter(f"{name}.scatter_pulls", UNIT_NORMAL, len(self.y)))
-        if not isinstance(true_x, Population | Distribution):
-            raise SpecError(f"{self._what('true_x')} must be a Population or a continuous prior")
-        if self.x_errors is not None and not is_zero(self.x_errors):
-            self._store_true_x(true_x)
+        self._store_scatter_pulls(self.y_errors)
+        self._store_true_x(true_x)
 
-    def _store_complex(self, f: Callable[[Any], Operand], imaginary: Any) -> None:
+    def _parts_of(self, argument: str) -> list[str]:
+        return [argument_of(argument, column) for column in self.columns] or [argument]
+
+    @property
+    def with_units(self) -> tuple[str, ...]:  # type: ignore[override]
+        return (*self._parts_of("x"), "y")
+
+    @property
+    def spreads(self) -> Mapping[str, str]:  # type: ignore[override]
+        across = zip(self._parts_of("x_errors"), self._parts_of("x"), strict=True)
+        return {"y_errors": "y", "scatter": "y", **dict(across)}
+
+    def _stored(self, store: Callable[[str], None], name: str, given: Any) -> Any:
+        """A part of an argument in the form that it would have as a field of its own."""
+        self._set(**{name: given})
+        store(name)
+        return vars(self).pop(name)
+
+    def _numbers(self, name: str, reading: Reading) -> Any:
+        if name in self._parts_of("x"):
+            reading.require_no_histogram(self._what(name), "Give its .axes[0].centers")
+        return super()._numbers(name, reading)
+
+    def _store_x(self, x: Any) -> None:
+        rows = []
+        for name, given in zip(
+            self._parts_of("x"), [x[k] for k in self.columns] or [x], strict=True
+        ):
+            rows.append(self._stored(self._store_arrays, name, np.nan if given is None else given))
+            shape = rows[-1].shape
+            if self.y.ndim != 1 or len(self.y) not in shape or (self.columns and shape[1:]):
+                raise SpecError(
+                    f"{self._what(name)} has shape {shape} and y has shape {self.y.shape}, "
+                    "but y must be a list, with an x for each of its points"
+                )
+        self._set(x=frozen(np.stack(rows)) if self.columns else rows[0])
+
+    def _store_x_errors(self, x_errors: Any, correlation: Any) -> None:
+        def errors(name: str, given: Any) -> Any:
+            store = self._store_errors if isinstance(given, ErrorModel) else self._store_expression
+            return None if given is None else self._stored(store, name, given)
+
+        if not self.columns:
+            correlation = 0.0 if correlation is None else correlation
+            correlation = self._stored(self._store_expression, "xy_correlation", correlation)
+            self._set(x_errors=errors("x_errors", x_errors), xy_correlation=correlation)
+            return
+        given = (
+            {} if x_errors is None else by_column(x_errors, self.columns, self._what("x_errors"))
+        )
+        found = tuple(map(errors, self._parts_of("x_errors"), map(given.get, self.columns)))
+        values = by_pair(correlation, self.columns, self._what("xy_correlation"))
+        correlation = tuple(
+            self._stored(self._store_expression, f"xy_correlation[{pair}]", value)
+            for pair, value in zip(pairs_of(self.columns), values, strict=True)
+        )
+        has_errors = any(each is not None for each in found)
+        self._set(x_errors=found if has_errors else None, xy_correlation=correlation)
+
+    def _called(self, f: Callable[..., Operand]) -> Any:
+        if self.columns:
+            return f(**{p.name: p.stand_in for p in self.predictors})
+        check_function_of_x(f, self._what("f"))
+        return f(self.predictors[0].stand_in)
+
+    def _store_complex(self, f: Callable[..., Operand], imaginary: Any) -> None:
         """The function gets a row for each part, while x keeps one entry for each point."""
         if self.x_errors is not None:
             raise SpecError(
                 f"{self._what('complex y')} cannot go with x_errors. Make the true x a parameter, "
                 "and give x and y as two Measurements"
             )
-        check_function_of_x(f, self._what("f"))
-        x, shape = placeholder(X, self.x.shape), self.y.shape
-        value = as_complex(f(x))
+        value, x, shape = as_complex(self._called(f)), self.predictors[0].stand_in, self.y.shape
         self._store_expression("scatter")
         self._require_shape(f=value)
         like = x if x.ndim == 1 else np.zeros(shape)
@@ -161,16 +219,9 @@ class Curve(Measured):
         self._append_imaginary_parts(imaginary, "y_errors")
 
     @property
-    def is_complex(self) -> bool:
-        return self.function.ndim == 2
-
-    @property
-    def _points(self) -> tuple[int, ...]:
-        return (len(self.y) // 2,) if self.is_complex else self.y.shape
-
-    @property
     def positions(self) -> Array | None:
-        return np.tile(self.x, 2) if self.is_complex and self.x.ndim == 1 else super().positions
+        first, *others = self.predictors
+        return None if others or first.x.ndim > 1 else np.resize(first.x, self.y.shape)
 
     def _note_axes(self, name: str, axes: Axes) -> None:
         if name == "x":  # With several predictors, the points may run along any of its axes.
@@ -182,67 +233,20 @@ class Curve(Measured):
         if name == "function":
             held = [node for node in walk(self.function) if not node.children]
             return any(node.shape == self._points and node.op != "placeholder" for node in held)
-        return name not in ("latent", "scatter_pulls", "population") and super()._is_per_point(name)
+        return name not in ("latent", "population", "joint") and super()._is_per_point(name)
 
     def _store_true_x(self, true_x: Any) -> None:
-        prior = true_x.distribution(self.name) if isinstance(true_x, Population) else true_x
-        if not isinstance(prior, Distribution) or prior.event_ndim or isinstance(prior, Discrete):
-            raise SpecError(f"{self._what('true_x')} must be a Population or a continuous prior")
-        if self.x.shape != self.y.shape:
-            raise SpecError(self._what("errors in x need a single x for each point"))
-        role = "true_x" if self.uncertain.all() else "uncertain_x"
-        latent = Parameter(f"{self.name}.{role}", prior, int(self.uncertain.sum()))
-        meet({"y": self.axes, "true_x": latent.axes}, self._what(""))
-        self._set(latent=latent.with_axes(()), population=prior)
-
-    def check(self) -> None:
-        self._require_shape(f=self._in_a_row(self.function), scatter=self.scatter)
-        self._require_shape(x_errors=self.x_errors, xy_correlation=self.xy_correlation)
-        super().check()
-        self._require("x", self.x, np.isfinite(self.x), "it must be a finite number")
-        fixed = isinstance(self.scatter, Constant)
-        self._check_errors("y_errors", self.scatter.value > 0 if fixed else True)
-        self.require_finite("x_errors", "scatter")
-        self.require_numbers("it must not be negative", lambda v: v >= 0, "x_errors", "scatter")
-        self.require_numbers("it must lie between -1 and 1", lambda v: abs(v) < 1, "xy_correlation")
-        if not is_zero(self.xy_correlation):
-            if self.x_errors is None:
-                raise SpecError(self._what("xy_correlation needs x_errors"))
-            if not self.y_errors.can_correlate:
-                kind = type(self.y_errors).__name__
-                raise SpecError(self._what(f"xy_correlation cannot go with {kind} errors"))
-
-    @property
-    def uncertain(self) -> Array:
-        """Which points have an error in x."""
-        if isinstance(self.x_errors, Constant):
-            return np.broadcast_to(self.x_errors.value > 0, self.y.shape)
-        return np.full(self.y.shape, self.x_errors is not None)
-
-    @property
-    def true_x(self) -> Expression:
-        if self.latent is None:
-            return Constant(self.x)
-        if self.uncertain.all():
-            return self.latent
-        places = np.where(
-            self.uncertain, np.cumsum(self.uncertain) - 1, self.latent.size + np.arange(len(self.x))
-        )
-        return gather(concatenate([self.latent, self.x]), places)
-
-    @property
-    def derived(self) -> dict[str, Expression]:
-        return {f"{self.name}.true_x": self.true_x}
-
-    @property
-    def own_parameters(self) -> list[str]:
-        held = [part for part in (self.latent, self.scatter_pulls) if part is not None]
-        return [name for name in parameters_of(*held) if name.startswith(f"{self.name}.")]
-
-    @property
-    def latent_values(self) -> dict[str, Array]:
-        is_free = isinstance(self.latent, Parameter)
-        return {self.latent.name: self.x[self.uncertain]} if is_free else {}
+        priors = true_values.read_priors(self.name, self.predictors, true_x, self._what)
+        for prior in priors.alone.values():
+            meet({"y": self.axes, "true_x": prior.axes}, self._what(""))
+        found = true_values.with_true_values(self.name, self.predictors, priors)
+        if any(p.latent is not None for p in found):
+            latent, population = tuple(p.latent for p in found), tuple(p.population for p in found)
+            held = (latent, population) if self.columns else (latent[0], population[0])
+            whole = self.replace(latent=held[0], population=held[1], joint=priors.joint)
+            # What was worked out before there were true values must not stay cached.
+            vars(self).clear()
+            vars(self).update(vars(whole))
 
     def advice_on(self, parameter: str) -> str | None:
         if parameter not in self.own_parameters:
@@ -254,195 +258,137 @@ class Curve(Measured):
         )
 
     def advice_on_toys(self, parameter: str) -> str | None:
-        if parameter not in self.own_parameters or not isinstance(self.latent, Parameter):
+        if parameter not in self.own_parameters or not self.latent_values:
             return None
         return (
             f"toys of Curve {self.name!r} need its true x, whose prior is improper. Give a fit as "
             "the truth; or give the Curve a proper true_x=, such as bi.Uniform(lower, upper); or "
-            f"put {self.latent.name!r} in the truth, with a value for each x that has an error"
+            f"put {' and '.join(map(repr, self.latent_values))} in the truth, with a value for "
+            "each x that has an error"
         )
 
     @property
     def toy_inputs(self) -> tuple[Expression, ...]:
         # The population acts only through the true x, so it is not needed once they are known.
-        return self.replace(population=None).expressions
-
-    def at(self, x: Expression) -> Expression:
-        """f at the points, with other values for their x."""
-        return self._in_a_row(substitute(self.function, {X: x}))
-
-    def _in_a_row(self, values: Expression) -> Expression:
-        return ravel(values) if self.is_complex else values
+        return self.replace(population=None, joint=None).expressions
 
     def at_new(self, x: Any, whole: bool = False) -> Expression:
         """The curve at other x. Unless `whole`, systematics given point by point are left out.
 
         For complex y, a first axis holds the real and the imaginary part.
         """
-        parts = self.function.shape[:-1]
-        x = self._in_own_unit("x", x, self._what("x"))
-        if isinstance(x, Constant):
-            self._require("the new x", x, np.isfinite(x.value), "it must be a finite number")
+        parts, new = self.function.shape[:-1], self._new_x(x)
+        shape = self._common_shape(**{key.strip(): value.shape for key, value in new.items()})
 
         def rule(node: Expression) -> Expression:
             if isinstance(node, Constant) and node.shape == self._points and not node.static[0]:
                 return Constant(node.value[0]) if np.ptp(node.value) == 0 else node
-            if node.op in (*OFFSETS, *NORMALISATIONS) and node.shape and X not in names(node):
+            if (
+                node.op in (*OFFSETS, *NORMALISATIONS)
+                and node.shape
+                and not new.keys() & names(node)
+            ):
                 return node if whole else Constant(float(node.op in NORMALISATIONS))
             return node
 
         (free,) = transform([self.function], rule)
-        if self.x.ndim == 1 and is_pointwise(free, X):
-            if substitute(free, {X: placeholder(X, (1,))}).size == np.prod(parts):
-                values = broadcast_to(substitute(free, {X: ravel(x)}), (*parts, x.size))
-                return values if x.ndim == 1 else values.reshape((*parts, *x.shape))
-        elif self.x.ndim > 1 and x.shape == self.x.shape:
-            return substitute(free, {X: x})
+        if self.predictors[0].x.ndim > 1:
+            if shape == self.x.shape:
+                return substitute(free, new)
+        elif all(is_pointwise(free, key) for key in new) and substitute(
+            free, {key: placeholder(key, (1,)) for key in new}
+        ).size == np.prod(parts):
+            flat = {key: ravel(broadcast_to(value, shape)) for key, value in new.items()}
+            values = broadcast_to(substitute(free, flat), (*parts, int(np.prod(shape))))
+            return values if len(shape) == 1 else values.reshape((*parts, *shape))
         raise SpecError(
             f"{self._what('f')} holds numbers for each point, or mixes the points, "
             "so it has no value at a new x of this shape"
         )
 
-    @property
-    def prediction(self) -> Expression:
-        return self.at(Constant(self.x))
-
-    @property
-    def noise(self) -> Expression:
-        variance: Any = self.y_errors.quoted**2 + self.scatter**2
-        if self.latent is not None:
-            # For display alone: half the change of f across each error bar.
-            step = (self.at(self.x + self.x_errors) - self.at(self.x - self.x_errors)) / 2
-            variance += step * (step - 2 * self.xy_correlation * self.y_errors.quoted)
-        return np.sqrt(variance)
-
-    def given(self, true_x: Expression) -> tuple[ErrorModel, Expression]:
-        """The error model and the expectation of y, given the true and the measured x."""
-        errors, expected = self.y_errors, self.at(true_x)
-        if self.latent is not None and not is_zero(self.xy_correlation):
-            rho = self.xy_correlation * self.uncertain
-            pull = (self.x - true_x) / where(self.uncertain, self.x_errors, 1.0)
-            expected = expected + rho * errors.quoted * pull
-            errors = errors.replace(sigmas=errors.quoted * np.sqrt(1 - rho**2))
-        if self.scatter_pulls is not None:
-            return errors, expected + self.scatter * self.scatter_pulls
-        return errors if is_zero(self.scatter) else errors.widened(self.scatter), expected
-
-    @property
-    def residual_model(self) -> tuple[ErrorModel, Expression]:
-        return self.given(self.true_x)
-
-    def log_density_x(self, true_x: Expression) -> Expression:
-        """Of each measured x given the true one; for an exact x, under the population."""
-        sigmas = self.x_errors if self.uncertain.all() else where(self.uncertain, self.x_errors, 1)
-        density = densities.normal(self.x - true_x, sigmas)
-        if self.uncertain.all():
-            return density
-        return where(
-            self.uncertain, density, self.population.log_density_anywhere(Constant(self.x))
-        )
-
-    def log_density_given(self, data: Expression, true_x: Expression) -> Expression:
-        errors, expected = self.given(true_x)
-        of_y = self._log_likelihood(errors, data - expected)
-        if self.latent is None:
-            return of_y
-        of_x = self.log_density_x(true_x)
-        return of_y + (of_x if errors.independent else of_x.sum())
-
-    def log_density(self, data: Expression) -> Expression:
-        return self.log_density_given(data, self.true_x)
-
-    def points(self) -> list[tuple[Any, ...]]:
-        measured_x = [("measured x", self.x[self.uncertain])] if self.latent is not None else []
-        return [*super().points(), *measured_x]
-
-    def simulated(self, point: Mapping[str, Any], rng: Random) -> Self:
-        toy = self
-        if self.latent is not None:
-            noise = evaluate_at(self.x_errors, point) * rng.standard_normal(len(self.x))
-            toy = self.replace(x=as_array(evaluate_at(self.true_x, point) + noise))
-        return toy.replace(y=as_array(toy.draw(point, rng)))
-
-    def at_expectation(self, point: Mapping[str, Any]) -> Self:
-        exact = self.replace(x=as_array(evaluate_at(self.true_x, point)))
-        return Measured.at_expectation(exact, point)
-
-    @property
-    def best_log_likelihood(self) -> float | None:
-        return super().best_log_likelihood if self.latent is None else None
-
-    def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
-        found = super().excess(values, count, statistic, rng)
-        if self.latent is None or statistic is not None:
-            return found
-        # A toy has new errors in x too.
-        pulls = (self.x - self.true_x) / where(self.uncertain, self.x_errors, 1)
-        real = evaluate(total(pulls**2), values)
-        return found + (rng.chisquare(self.latent.size, count) - real) / 2
-
-    def membership(self, values: Array | None, signal: int) -> Expression:
-        found = super().membership(None, signal)
-        if values is not None and self.latent is not None:
-            raise SpecError("with errors in x, membership is known only for the fitted points")
-        return found if values is None else super().membership(values, signal)
-
-    @property
-    def error_bars(self) -> tuple[Expression, Expression]:
-        return self.y_errors.sides
+    def _new_x(self, x: Any) -> dict[str, Expression]:
+        """The values of each stand-in, in the unit of its predictor."""
+        given = by_column(x, self.columns, self._what("the new x")) if self.columns else {"x": x}
+        found = {}
+        for p, name in zip(self.predictors, self._parts_of("x"), strict=True):
+            if p.name not in given:
+                raise SpecError(f"{self._what('the new x')} needs a value for {p.name!r} too")
+            found[p.key] = value = self._in_own_unit(name, given[p.name], self._what(name))
+            if isinstance(value, Constant):
+                rule = "it must be a finite number"
+                require(np.isfinite(value.value), value.value, self._what(f"the new {name}"), rule)
+        if self.columns:
+            meet({name: of_table(value) for name, value in given.items()}, self._what("the new "))
+        return found
 
     def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
-        found = super().picture(median, x)
-        if self.is_complex:
-            found = replace(found, y_label="Re y and Im y")
-        if self.x_errors is not None:
-            found = replace(found, x_errors=median(self.for_each_point(self.x_errors)))
-        if not np.ptp(found.x):
-            return found
-        line = Line.through(found.x, self.for_each_point(self.prediction), steps=False)
-        if self.is_complex:
-            order = np.argsort(points := found.x[: self._points[0]])
-            line = two_lines(points[order], self.prediction.reshape(2, -1)[:, order])
-        if x is None and self.positions is not None:
-            even = np.linspace(self.x.min(), self.x.max(), SMOOTH)
-            grid = np.union1d(even, np.quantile(self.x, np.linspace(0, 1, SMOOTH)))
-            with suppress(SpecError):  # With shifts for each point, it has no value between them.
-                smooth = self.at_new(grid, whole=True)
-                line = two_lines(grid, smooth) if self.is_complex else Line(grid, smooth)
-        return replace(found, line=line)
+        return curve_pictures.along_x(self, super().picture(median, x), median, x is None)
+
+    def pictures(self, median: Median, x: Any = None, bins: Any = None) -> list[Picture]:
+        """One for each named predictor, or for the one that `x` names."""
+        if not self.columns or not isinstance(x, str | None):
+            return super().pictures(median, x, bins)
+        chosen = self.columns if x is None else [check_choice(x, "x", self.columns)]
+        plain, shown = super().picture(median), [p for p in self.predictors if p.name in chosen]
+        return [curve_pictures.projection(self, plain, median, p) for p in shown]
+
+    @property
+    def _as_given(self) -> dict[str, Any]:
+        """The arguments that go with the points, as the constructor takes them."""
+        kept = "x y y_errors x_errors xy_correlation scatter upper_limits lower_limits labels"
+        found = {key: getattr(self, key) for key in kept.split()}
+        if self.columns:
+            pairs = zip(pairs_of(self.columns), self.xy_correlation, strict=True)
+            found["x"] = {p.name: p.x for p in self.predictors}
+            found["x_errors"] = {p.name: p.x_errors for p in self.predictors}
+            found["xy_correlation"] = {pair: value for pair, value in pairs if not is_zero(value)}
+        return found
 
     def resampled(self, rng: Random) -> Self:
-        self.at_new(self.x, whole=True)  # Raises if f is tied to the order of the points.
-        if not self.is_complex:
-            names = "x", "y", "y_errors", "x_errors", "xy_correlation", "scatter"
-            return self.with_data(self._rows(rng, *names))
-        (count,) = self._points
+        given, (count,) = self._as_given, self._points
+        self.at_new(given["x"], whole=True)  # Raises if f is tied to the order of the points.
+        self._require_independent(self.has_independent_points)
         index = rng.integers(count, size=count)
-        rows = self._rows(rng, "y", "y_errors", "scatter", index=np.append(index, index + count))
-        return self.with_data(rows | {"x": self.x.take(index, self.x.shape.index(count))})
+        both = np.append(index, index + count) if self.is_complex else index
+        rows = self._rows(rng, "y", "y_errors", "scatter", index=both)
+        rows |= {key: self._picked(given[key], index) for key in ("x_errors", "xy_correlation")}
+        x = self.x.take(index, -1 if self.columns else self.x.shape.index(count))
+        return self.with_data(rows | {"x": dict(zip(self.columns, x, strict=False)) or x})
 
     def with_data(self, data: Any) -> Self:
-        """A copy with new y, or with a dict of new x, y, errors and masks."""
+        """A copy with new y, or with a dict of new x, y, errors and masks.
+
+        A predictor that a dict of x or of x_errors leaves out stays as it was.
+        """
         changes = dict(data) if isinstance(data, Mapping) else {"y": data}
-        kept = "x y y_errors x_errors xy_correlation scatter upper_limits lower_limits labels"
-        arguments = {key: getattr(self, key) for key in kept.split()}
+        arguments = self._as_given
         if unknown := changes.keys() - arguments.keys():
             raise SpecError(f"{self._what('it')} has no data called {unknown.pop()!r}")
-
-        def f(x: Expression) -> Operand:
-            same = x.shape == self.x.shape
-            values = substitute(self.function, {X: x}) if same else self.at_new(x, whole=True)
-            return Complex(*rows_of(values)) if self.is_complex else values
-
-        true_x = self.latent.prior if isinstance(self.latent, Parameter) else _POPULATION
+        for key in "x", "x_errors":
+            if self.columns and changes.get(key) is not None:
+                changes[key] = arguments[key] | by_column(
+                    changes[key], self.columns, self._what(key)
+                )
         arguments |= self._with_notes(changes)
+        if self.columns:
+            pairs = zip(self._parts_of("x"), arguments["x"].items(), strict=True)
+            arguments["x"] = {column: self._with_unit(name, x) for name, (column, x) in pairs}
         if self.is_complex:
             arguments["y"] = as_complex_again(arguments["y"], self._what("y"))
+
+        def f(*x: Expression, **named: Expression) -> Operand:
+            new = dict(zip((p.key for p in self.predictors), x or named.values(), strict=True))
+            if all(new[p.key].shape == p.x.shape for p in self.predictors):
+                values = substitute(self.function, new)
+            else:
+                values = self.at_new(named or x[0], whole=True)
+            return Complex(*rows_of(values)) if self.is_complex else values
+
+        true_x: Any = true_values.Priors.held_by(self.predictors, self.joint)
         return type(self)(self.name, f=f, true_x=true_x, **arguments)
 
     def __str__(self) -> str:
+        extras = {argument_of("x_errors", p.column): p.x_errors for p in self.predictors}
+        shown = [(k, v) for k, v in (extras | {"scatter": self.scatter}).items() if v is not None]
         text = f"y = {self.function} ± {self.y_errors} at {len(self.y)} points"
-        extras = {"x_errors": self.x_errors, "scatter": self.scatter}
-        return text + "".join(
-            f", {k} {v}" for k, v in extras.items() if v is not None and not is_zero(v)
-        )
+        return text + "".join(f", {key} {value}" for key, value in shown if not is_zero(value))

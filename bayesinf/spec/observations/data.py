@@ -150,13 +150,9 @@ class Data(Component):
     def _with_notes(self, changes: dict[str, Any]) -> dict[str, Any]:
         """New arguments, with the old units and labels put back on for the constructor to check."""
         noted = dict(changes)
-        for name in self.with_units:
+        for name in filter(self.arguments.__contains__, self.with_units):
             if (given := changes.get(name, getattr(self, name))) is not None:
-                reading = read(given, what := self._what(name))
-                unit = self.units.get(name)
-                if unit or not (reading.unit and reading.unit.dimension):
-                    reading = replace(reading, values=reading.to(unit, what), unit=unit)
-                noted[name] = reading
+                noted[name] = self._with_unit(name, given)
         if self.axes and isinstance(getattr(self, self.data_field), np.ndarray):
             given = noted.get(self.data_field, self.data)
             reading = read(given, self._what(self.data_field))
@@ -165,6 +161,12 @@ class Data(Component):
             if (axis := self._named_axis) and self.labels == tuple(axis.keys.tolist()):
                 noted.setdefault("labels", None)
         return noted
+
+    def _with_unit(self, name: str, given: Any) -> Reading:
+        reading, unit = read(given, what := self._what(name)), self.units.get(name)
+        if unit or not (reading.unit and reading.unit.dimension):
+            return replace(reading, values=reading.to(unit, what), unit=unit)
+        return reading
 
     def _axes_beside(self, new: Reading, changes: Mapping[str, Any]) -> Axes:
         """The old labels bind new data for as long as anything given point by point stays."""

@@ -1,40 +1,44 @@
 """Measured values with errors."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, frozen
-from bayesinf.spec.component import component
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.error_models import ErrorModel, Outliers, Sigmas
 from bayesinf.spec.expressions.complex_numbers import as_complex
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand
-from bayesinf.spec.expressions.graph import evaluate_at
+from bayesinf.spec.expressions.graph import evaluate_at, is_zero
 from bayesinf.spec.expressions.printing import numbers
-from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
 from bayesinf.spec.observations.complex_data import (
     PARTS,
     errors_for_both_parts,
+    for_both_parts,
     in_a_row,
     is_complex,
     read_in_a_row,
     read_parts,
 )
-from bayesinf.spec.observations.picture import Median, Picture
-from bayesinf.spec.parameter import Parameter
-from bayesinf.spec.systematics import without_systematics
+from bayesinf.spec.observations.picture import Line, Median, Picture
+from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.systematics import UNIT_NORMAL, without_systematics
 
 _POSITIVE = "an error must be positive and finite"
 
 
 class Measured(Observation):
-    """Values that have an error model, and of which some may be censored."""
+    """Values that have an error model and perhaps a scatter, and of which some may be censored."""
 
+    scatter: Any
+    #: Each point's scatter in sigmas, where it cannot be merged into the error model.
+    scatter_pulls: Any
     upper_limits: Any
     lower_limits: Any
     wall = "an error is not positive, or the prediction is beyond an asymmetric error's reach"
@@ -56,6 +60,11 @@ class Measured(Observation):
         if isinstance(sigmas, Constant):
             self._require(name, sigmas, np.isfinite(sigmas.value), _POSITIVE)
         self._set(**{name: Sigmas(sigmas)})
+
+    def _store_scatter_pulls(self, errors: ErrorModel) -> None:
+        if self.has_scatter and not errors.can_widen:
+            pulls = Parameter(f"{self.name}.scatter_pulls", UNIT_NORMAL, self.data.shape)
+            self._set(scatter_pulls=pulls)
 
     def _store_masks(self) -> None:
         for name in ("upper_limits", "lower_limits"):
@@ -87,9 +96,16 @@ class Measured(Observation):
             changes = changes | {self.data_field: read_in_a_row(data, self._what(self.data_field))}
         return super()._with_notes(changes)
 
-    def _check_errors(self, name: str, is_scattered: Any = False) -> None:
+    def _is_per_point(self, name: str) -> bool:
+        return name != "scatter_pulls" and super()._is_per_point(name)
+
+    def _check_errors(self, name: str) -> None:
         """An error may be 0 at the points where a scatter gives the width."""
         errors = getattr(self, name)
+        self._require_shape(scatter=self.scatter)
+        self.require_finite("scatter")
+        self.require_numbers("it must not be negative", lambda v: v >= 0, "scatter")
+        is_scattered = self.scatter.value > 0 if isinstance(self.scatter, Constant) else True
         self._require_shape(upper_limits=self.upper_limits, lower_limits=self.lower_limits)
         self._require_shape(**{f"errors ({key})": value for key, value in errors.shapes.items()})
         if isinstance(errors, Sigmas) and isinstance(errors.sigmas, Constant):
@@ -118,6 +134,27 @@ class Measured(Observation):
     def is_censored(self) -> bool:
         return self.upper_limits is not None or self.lower_limits is not None
 
+    def _own_among(self, *expressions: Expression | None) -> list[str]:
+        held = [expression for expression in expressions if expression is not None]
+        return [name for name in parameters_of(*held) if name.startswith(f"{self.name}.")]
+
+    @property
+    def own_parameters(self) -> list[str]:
+        return self._own_among(self.scatter_pulls)
+
+    @property
+    def has_scatter(self) -> bool:
+        return not is_zero(self.scatter)
+
+    @property
+    def intrinsic_scatter(self) -> Expression:
+        return self.scatter
+
+    def _scattered(self, errors: ErrorModel, expected: Expression) -> tuple[ErrorModel, Expression]:
+        if self.scatter_pulls is not None:
+            return errors, expected + self.scatter * self.scatter_pulls
+        return errors.widened(self.scatter) if self.has_scatter else errors, expected
+
     def _log_likelihood(self, errors: ErrorModel, residual: Expression) -> Expression:
         density = errors.log_density(residual)
         if self.upper_limits is not None:
@@ -135,20 +172,24 @@ class Measured(Observation):
         if self.is_censored:
             raise SpecError(f"{self._what('censored points')} cannot be simulated")
 
+    def _require_independent(self, is_so: bool) -> None:
+        if self.data.ndim != 1 or not is_so:
+            raise SpecError(f"{self._what('a bootstrap')} needs a list of independent points")
+
+    def _picked(self, value: Any, index: Array) -> Any:
+        if isinstance(value, ErrorModel):
+            return value.map(lambda part: self._picked(part, index))
+        if isinstance(value, dict):
+            return {key: self._picked(part, index) for key, part in value.items()}
+        return value[index] if getattr(value, "shape", ())[:1] == self.data.shape else value
+
     def _rows(self, rng: Random, *names: str, index: Array | None = None) -> dict[str, Any]:
         """The named arguments, at points that are drawn with replacement."""
-        if self.data.ndim != 1 or not self.residual_model[0].independent:
-            raise SpecError(f"{self._what('a bootstrap')} needs a list of independent points")
+        self._require_independent(self.residual_model[0].independent)
         if index is None:
             index = rng.integers(len(self.data), size=len(self.data))
-
-        def chosen(value: Any) -> Any:
-            if isinstance(value, ErrorModel):
-                return value.map(chosen)
-            return value[index] if getattr(value, "shape", ())[:1] == self.data.shape else value
-
         names = (*names, "upper_limits", "lower_limits")
-        return {name: chosen(getattr(self, name)) for name in names} | {"labels": None}
+        return {name: self._picked(getattr(self, name), index) for name in names} | {"labels": None}
 
     def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         self.require_simulable()
@@ -207,12 +248,16 @@ class Measured(Observation):
     @property
     def error_bars(self) -> tuple[Expression, Expression]:
         """Below and above each point, as they were quoted."""
-        return self.residual_model[0].sides
+        raise NotImplementedError
 
     def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
         bars = np.array([median(self.for_each_point(side)) for side in self.error_bars])
         upper, lower = (mask.ravel() for mask in self.masks)
         found = self._picture(x, self.data.ravel(), bars, self.prediction)
+        if self.has_scatter:
+            scatter = ravel(self.for_each_point(self.scatter))
+            line = Line.through(found.x, ravel(self.for_each_point(self.prediction)), True, scatter)
+            found = replace(found, line=line, outer=np.hypot(bars, median(scatter)))
         return replace(found, upper_limits=upper, lower_limits=lower)
 
     def points(self) -> list[tuple[Any, ...]]:
@@ -228,6 +273,7 @@ class Measurements(Measured):
         values: A value or an array of them. Complex ones have the given errors on each part.
         errors: Their sigmas, or an error model.
         expected: Their expectation, systematics included.
+        scatter: The sigma of a normal scatter that the errors lack: a dark uncertainty.
         upper_limits: A mask of the points of which it is only known that they lie below the value.
         lower_limits: The same, for points that lie above it.
         labels: A name for each point.
@@ -237,12 +283,14 @@ class Measurements(Measured):
     _: KW_ONLY
     errors: Any
     expected: Operand
+    scatter: Operand = field(default=0.0, metadata=ADDED)
     upper_limits: Any = None
     lower_limits: Any = None
+    scatter_pulls: Operand = field(default=None, init=False, metadata=ADDED)
 
     data_field = "values"
     with_units = ("values",)
-    spreads: ClassVar = {"errors": "values"}
+    spreads: ClassVar = {"errors": "values", "scatter": "values"}
 
     def __post_init__(self) -> None:
         imaginary = None
@@ -259,8 +307,11 @@ class Measurements(Measured):
             self._set(
                 expected=in_a_row(expected.real, expected.imag, self.values.shape).with_axes(())
             )
+            self._store_expression("scatter")
+            self._set(scatter=for_both_parts(self.scatter, self.values.shape))
             self._append_imaginary_parts(imaginary, "errors")
         super().__post_init__()
+        self._store_scatter_pulls(self.errors)
 
     def check(self) -> None:
         self._require_shape(expected=self.expected)
@@ -280,18 +331,25 @@ class Measurements(Measured):
         return self.expected
 
     def log_density(self, data: Expression) -> Expression:
-        return self._log_likelihood(self.errors, data - self.expected)
+        errors, expected = self.residual_model
+        return self._log_likelihood(errors, data - expected)
 
     @property
     def residual_model(self) -> tuple[ErrorModel, Expression]:
-        return self.errors, self.expected
+        return self._scattered(self.errors, self.expected)
+
+    @property
+    def error_bars(self) -> tuple[Expression, Expression]:
+        return self.errors.sides
 
     @property
     def noise(self) -> Expression:
-        return self.errors.quoted
+        quoted = self.errors.quoted
+        return np.hypot(quoted, self.scatter) if self.has_scatter else quoted
 
     def resampled(self, rng: Random) -> "Measurements":
-        return self.with_data(self._rows(rng, "values", "errors", "expected"))
+        return self.with_data(self._rows(rng, "values", "errors", "expected", "scatter"))
 
     def __str__(self) -> str:
-        return f"{numbers(self.values)} ~ {self.expected} ± {self.errors}"
+        scatter = f", scatter {self.scatter}" if self.has_scatter else ""
+        return f"{numbers(self.values)} ~ {self.expected} ± {self.errors}{scatter}"

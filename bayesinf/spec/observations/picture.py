@@ -26,20 +26,24 @@ _MOST_NAMES = 40
 
 @dataclass(frozen=True)
 class Line:
-    """An expectation, at each x or between the edges x; and its named parts."""
+    """An expectation, at each x or between the edges x; its named parts, and its scatter."""
 
     x: Array
     expected: Expression
     parts: Sequence[tuple[str, Expression]] = ()
+    scatter: Expression | None = None
 
     @classmethod
-    def through(cls, x: Array, expected: Expression, steps: bool = True) -> "Line":
+    def through(
+        cls, x: Array, expected: Expression, steps: bool = True, scatter: Expression | None = None
+    ) -> "Line":
         """In steps where x is evenly spaced, and so implies its bins. Otherwise it joins them."""
         order = np.argsort(x)
         x, gaps = x[order], np.diff(x[order]) if len(x) > 1 else np.ones(1)
         if steps and gaps[0] > 0 and np.allclose(gaps, gaps[0], atol=0):
             x = np.append(x, x[-1] + gaps[0]) - gaps[0] / 2
-        return cls(x, gather(expected, order))
+        scatter = None if scatter is None else gather(scatter, order)
+        return cls(x, gather(expected, order), scatter=scatter)
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Picture:
 
     Attributes:
         errors: A row for the bars below the points, and one for those above.
+        outer: The same with the scatter added, if there is one.
+        x_errors: The same rows for the bars to the left and to the right.
         names: What stands along the axis, for points that have no x.
         upper_limits: A mask of the points that are drawn as arrows; so is `lower_limits`.
         pull_sign: It is -1 if a point is drawn lower the larger its datum is.
@@ -69,6 +75,7 @@ class Picture:
     lower_limits: Any = False
     pull_sign: int = 1
     counts: bool = False
+    outer: Any = None
 
 
 def placed(
