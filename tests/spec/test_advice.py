@@ -5,7 +5,7 @@ import hist
 import numpy as np
 import pytest
 from astropy.table import Table
-from scipy import stats
+from scipy import sparse, stats
 
 import bayesinf as bi
 from bayesinf.spec.expressions.graph import evaluate_at
@@ -100,6 +100,8 @@ def test_histograms_that_were_added_hear_of_their_values():
     "call",
     [
         lambda: bi.log_density("model", {}),
+        lambda: bi.take([], A),
+        lambda: bi.take([1, 2], np.nan),
         lambda: bi.Parameter("p", bi.Flat(), shape=1 * u.m),
         lambda: bi.Events("e", [1], bi.Normal(A, 1), range=hist.Hist.new.Reg(2, 0, 2).Double()),
     ],
@@ -135,3 +137,12 @@ def test_a_projection_is_not_laid_along_another_axis():
     with pytest.raises(bi.SpecError, match="axes in the order"):
         bi.Counts("n", plane, A * plane.project("x") + 1)
     assert bi.Counts("n", plane, A * plane.project("y") + 1).data.shape == (2, 2)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_the_product_of_a_numpy_matrix_is_not_taken_element_by_element():
+    response, column = sparse.csr_matrix([[1, 2], [3, 4]]).todense(), A * np.array([[1], [10]])
+    for product in (lambda: response * column), (lambda: column.T * response):
+        with pytest.raises(bi.SpecError, match="write @"):
+            product()
+    assert evaluate_at(response @ column, {"a": 1}).tolist() == [[21], [43]]

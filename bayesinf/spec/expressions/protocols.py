@@ -42,6 +42,11 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if other is None or isinstance(other, str) or _opts_out(other):
             return NotImplemented
+        if isinstance(other, np.matrix) and name != "matmul":
+            raise SpecError(
+                "an np.matrix, such as .todense() gives, takes * for a matrix product, and an "
+                "expression does not. Give np.asarray(matrix), and write @ for a matrix product"
+            )
         return UFUNCS[name](*((other, self) if reflected else (self, other)))
 
     return method
@@ -146,8 +151,9 @@ class Traced:
                 return _boxed(self) if function == "mapdomain" else _entries(self)
         raise SpecError(
             f"{self} has no value yet, so it cannot become a NumPy array. Leave out np.asarray, "
-            "join expressions with np.stack or np.block, index with bi.take(array, index), and "
-            "write np.dot(table, vector) for a pandas table @ vector; " + _ADVICE
+            "join expressions with np.stack or np.block, index with bi.take(array, index), "
+            "put a histogram on the right of an operator, and write np.dot(table, vector) for a "
+            "pandas table @ vector; " + _ADVICE
         )
 
     def __bool__(self) -> bool:

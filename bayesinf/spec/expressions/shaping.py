@@ -150,7 +150,10 @@ def take(array: Operand, index: Operand) -> Expression:
 def _take(array: Expression, index: Expression) -> Expression:
     if array.ndim == 0:
         raise SpecError(f"{array} is a single number, so it cannot be indexed")
-    length = len(array)
+    if not (length := len(array)):
+        raise SpecError("an empty array cannot be indexed")
+    if isinstance(index, Constant) and np.isnan(index.value).any():
+        raise SpecError("an index is missing (NaN), but it must be a whole number")
     safe = np.clip(np.floor(index), 0, length - 1)
     row = array.size // length
     within = np.arange(row).reshape(array.shape[1:])
