@@ -30,11 +30,14 @@ from .spec.distributions.continuous import LogNormal as LogNormal
 from .spec.distributions.continuous import Normal as Normal
 from .spec.distributions.continuous import Sideband as Sideband
 from .spec.distributions.continuous import StudentT as StudentT
+from .spec.distributions.convolution import convolve as convolve
 from .spec.distributions.discrete import Discrete as Discrete
 from .spec.distributions.flat import Flat as Flat
 from .spec.distributions.flat import LogUniform as LogUniform
 from .spec.distributions.flat import PowerLaw as PowerLaw
 from .spec.distributions.flat import Uniform as Uniform
+from .spec.distributions.joint import Product as Product
+from .spec.distributions.landau import Landau as Landau
 from .spec.distributions.maxent import MaxEnt as MaxEnt
 from .spec.distributions.population import Population as Population
 from .spec.distributions.shapes import Bernstein as Bernstein
@@ -51,6 +54,7 @@ from .spec.error_models import Covariance as Covariance
 from .spec.error_models import ErrorModel as ErrorModel
 from .spec.error_models import ErrorOnError as ErrorOnError
 from .spec.error_models import Outliers as Outliers
+from .spec.expressions.columns import Column as Column
 from .spec.expressions.expression import Expression as Expression
 from .spec.expressions.quadrature import integral as integral
 from .spec.expressions.shaping import take as take

@@ -11,7 +11,7 @@ from bayesinf.compiler.rewrites.events import condense_events, panel_count
 from bayesinf.fitting.target import target_of
 from bayesinf.inference.starts import from_priors
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.distributions.base import Uninverted
 from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.expressions.quadrature import has_integral, needed_level, settled
 from bayesinf.spec.model import Model
@@ -49,13 +49,12 @@ def finer_choices(plan: Plan, points: Array) -> Choices | None:
 def _integral_level(plan: Plan, values: Draws) -> int:
     # A shape brings its integral only when its density is built.
     model = plan.plain
-    shapes = [p for p in model.parameters.values() if getattr(p.prior, "may_be_negative", False)]
+    shapes = [p for p in model.parameters.values() if isinstance(p.prior, Uninverted)]
     roots = [parameter.prior.log_density(parameter) for parameter in shapes]
     sums, events = [], 1
     for observation in model.observations.values():
         if isinstance(observation, Events):
-            first = Constant(observation.data[:1])
-            roots.append(observation.spectrum.log_intensity(first, *observation.range))
+            roots.append(observation.spot_check)
             events += len(observation.data) * has_integral(roots[-1])
         elif plan.settled is not model:
             roots.append(observation.pointwise)

@@ -186,13 +186,13 @@ class Fit:
         """Each point's `data`, median `prediction`, `error` and `pull`."""
         return predictions.residuals(self.solution, observation)
 
-    def membership(self, observation: str, values: Any = None, signal: int = 0) -> Any:
+    def membership(self, observation: str, values: Any = None, signal: Any = 0) -> Any:
         """Each event's probability of being signal, or each point's of being an outlier.
 
         Args:
             observation: The name of `Events`, or of an observation with `Outliers`.
             values: Other values to ask about, in place of the data.
-            signal: Which term of the spectrum is the signal. By default, the first.
+            signal: Which term of the spectrum is the signal, or a list. By default, the first.
         """
         return predictions.membership(self.solution, observation, values, signal)
 

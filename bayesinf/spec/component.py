@@ -14,6 +14,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, Shape, as_array, read, require
 from bayesinf.spec.axes import Axes, meet, padded
+from bayesinf.spec.expressions.columns import is_column, misplaced
 from bayesinf.spec.expressions.expression import (
     Constant,
     Expression,
@@ -76,6 +77,8 @@ class Component:
     __dataclass_fields__: ClassVar[dict[str, Any]]
     #: The fields that are matrices, whose rows and columns both run over the points.
     square: ClassVar[tuple[str, ...]] = ()
+    #: Whether `bi.Column` may stand in its arguments.
+    takes_columns: ClassVar[bool] = False
     #: The attributes that only describe it. Copies keep them, and the digest leaves them out.
     notes: ClassVar[tuple[str, ...]] = ("axes", "units")
 
@@ -205,6 +208,8 @@ class Component:
                     if isinstance(node, Constant):
                         what = name if node is value else f"a number in {name}"
                         self._require(what, node, ~np.isnan(node.value), "it must be given")
+                    elif is_column(node) and not self.takes_columns:
+                        raise misplaced(self._what(name), node)
 
     def _require(self, name: str, values: Any, valid: Any, rule: str) -> None:
         require(valid, np.asarray(values), self._what(name), rule, getattr(self, "labels", None))

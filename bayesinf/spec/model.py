@@ -68,6 +68,12 @@ class Model:
     def __init__(
         self, *observations: Observation, correlations: Any = None, poi: str | None = None
     ) -> None:
+        self._fill(observations, correlations, poi)
+        _check_together(self)
+
+    def _fill(
+        self, observations: Collection[Observation], correlations: Any, poi: str | None
+    ) -> None:
         by_name: dict[str, Observation] = {}
         for observation in observations:
             if not isinstance(observation, Observation):
@@ -121,13 +127,14 @@ class Model:
                         "fix it in the sum, or rename it in one"
                     )
         pois = {self.poi, other.poi} - {None}
-        return assemble(
+        both = assemble(
             [*self.observations.values(), *other.observations.values()],
             correlating.normalise(self.correlations, other.correlations),
             pois.pop() if len(pois) == 1 else None,
             {**self.fixed, **other.fixed},
             self.annotations | other.annotations,
         )
+        return _check_together(both)
 
     def __radd__(self, other: Any) -> "Model":
         return self if isinstance(other, int) and other == 0 else NotImplemented
@@ -219,10 +226,10 @@ class Model:
     def with_data(self, data: Changes = None, /, **named: Any) -> "Model":
         """Give observations new data. A dict sets other arguments too: `{"trials": 20}`."""
         new = changes(data, named, self.observations, "observation")
-        return self.with_observations(
-            observation.with_data(new[name]) if name in new else observation
-            for name, observation in self.observations.items()
+        observations = (
+            o.with_data(new[k]) if k in new else o for k, o in self.observations.items()
         )
+        return _check_together(self.with_observations(observations))
 
     def with_correlations(self, correlations: Any) -> "Model":
         """Set the correlations of these pairs of sources. 0 removes one."""
@@ -287,6 +294,13 @@ class Model:
     __repr__ = __str__
 
 
+def _check_together(model: Model) -> Model:
+    """This is for what a user puts together. A saved fit opens as it was made."""
+    for kind in dict.fromkeys(type(o) for o in model.observations.values()):
+        kind.check_together([o for o in model.observations.values() if type(o) is kind])
+    return model
+
+
 def _require_one_unit(observations: Iterable[Observation]) -> None:
     """Parameters carry no units, so one that two observations share would be read in both."""
     seen: dict[str, list[tuple[str, dict[bool, Unit]]]] = {}
@@ -321,10 +335,11 @@ def assemble(
 ) -> Model:
     """A model from the parts of another, less what refers to parameters that have gone."""
     observations = list(observations)
-    model = Model(*observations)
+    model = object.__new__(Model)
+    model._fill(observations, None, None)
     pairs = {pair: r for pair, r in correlations.items() if set(pair) <= model.parameters.keys()}
     if pairs:
-        model = Model(*observations, correlations=pairs)
+        model._fill(observations, pairs, None)
     vars(model).update(
         poi=poi if poi in model.parameters else None,
         fixed=MappingProxyType({k: v for k, v in fixed.items() if k not in model.parameters}),

@@ -11,6 +11,7 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, check_name, is_whole
 from bayesinf.spec.axes import fitted
 from bayesinf.spec.distributions.base import Bounded, Distribution
+from bayesinf.spec.expressions.columns import refuse_columns
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate_at, walk
 
@@ -43,6 +44,8 @@ class Parameter(Expression):
                 f"parameter {name!r}: the prior must be a distribution, "
                 f"such as bi.Uniform(0, 10), not {prior!r}"
             )
+        if any(value.op != "constant" for value in prior.expressions):
+            refuse_columns(f"the prior of {name!r}", *prior.expressions)
         static = (name, str(unit), str(label))
         super().__init__("parameter", (), _shape(name, shape, prior), static, prior.digest)
         self._set(prior=prior, axes=fitted(prior.axes, self.shape))

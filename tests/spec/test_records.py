@@ -25,7 +25,7 @@ FIELDS = {
     "Discrete": "values weights",
     "DiscreteMaxEnt": "values weights entropy",
     "ErrorOnError": "sigmas dof relative",
-    "Events": "name labels values spectrum range extended",
+    "Events": "name labels values spectrum range extended exclude",
     "Exponential": "lower upper mean",
     "Flat": "lower upper",
     "Gamma": "lower upper shape rate",

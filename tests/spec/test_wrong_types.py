@@ -32,6 +32,10 @@ CALLS = {
     bi.Flat: CUT,
     bi.Gamma: {"shape": 1, "rate": 1, **CUT},
     bi.Histogram: {"edges": [0, 1, 2], "contents": [1, 2], **CUT},
+    bi.Landau: {"location": 0, "scale": 1, **CUT},
+    bi.Column: {"name": "dt"},
+    bi.Product: {"shape": bi.Flat()},
+    bi.convolve: {"shape": bi.Uniform(0, 1), "resolution": bi.Normal(0, 1)},
     bi.LogNormal: {"median": 1, "factor": 2, **CUT},
     bi.LogUniform: CUT,
     bi.MaxEnt: {"support": [0, 1, 2], "mean": 1, "sigma": 0.8, "constraints": {}, "measure": None},
@@ -70,6 +74,8 @@ CALLS = {
         "spectrum": M * bi.Flat(),
         "range": (0, 2),
         "extended": True,
+        "exclude": [(0.2, 0.3)],
+        "weights": None,
     },
     bi.Curve: {
         **{"name": "c", "x": [0, 1], "y": [1, 2], "f": lambda x: M * x, "y_errors": 1},
@@ -98,6 +104,10 @@ OTHER_CALLS = {
     "draws": bi.Normal(0, 1).draw,
     "seed": lambda v: bi.Normal(0, 1).draw(1, v),
     "binned": bi.Normal(0, 1).binned,
+    "over": lambda v: bi.Shape(lambda a, b: a, over=v),
+    "over one column": lambda v: bi.Shape(np.exp, over=v),
+    "a column": lambda v: bi.Events("e", {"m": v}, bi.Product(m=bi.Normal(M, 1))),
+    "a gap": lambda v: bi.Events("e", {"m": [1]}, bi.Normal(M, 1), exclude={"m": v}),
     "a yield": lambda v: bi.Normal(0, 1) * v,
     "a term": lambda v: M * bi.Normal(0, 1) + v,
     "an interval": lambda v: bi.MaxEnt((0, 1), lower=v),
@@ -132,7 +142,16 @@ FOREIGN = {
 }
 ALLOWED = {
     "error model": {"errors", "y_errors", "x_errors"},
-    "distribution": {"prior", "a prior", "true_x", "spectrum", "a term"},
+    "distribution": {
+        "prior",
+        "a prior",
+        "true_x",
+        "spectrum",
+        "a term",
+        "a yield",
+        "shape",
+        "resolution",
+    },
     "observation": {"Model"},
 }
 ODD = [None, "text", b"1", {}, {"a": 1}, [], (), M, [M, M], np.exp, np.nan, 10**400, -1, True]

@@ -1,38 +1,70 @@
-"""Summing over very many events at the cost of a few thousand.
+"""Summing over very many events at the cost of a few thousand, and over many short lists at once.
 
-The range is cut into panels, and the log intensity is interpolated through eight nodes in each.
+Each column is cut into panels, and in each cell that they make, the log intensity is interpolated
+through eight nodes along each axis.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
 from bayesinf.compiler.rewrites.base import Rewritten
 from bayesinf.compiler.rewrites.condensing import interpolation, weighted_sum
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.columns import columns_in
+from bayesinf.spec.expressions.expression import apply
+from bayesinf.spec.expressions.graph import outside
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.events import Events
+from bayesinf.spec.simulation_error import simulations
 
-_NODES, _PANELS = 8, 64
+_NODES = 8
+#: By the number of columns: the panels along each at first, how many times more each refinement
+#: makes, and how many times fewer than the events the nodes must be for it to be worth checking.
+_PANELS = {1: (64, 4, 8), 2: (8, 2, 3), 3: (4, 2, 2)}
+#: The same for one column, if each event costs an integral.
+_PANELS_OF_INTEGRALS = (12, 2, 2)
+#: With more lists than this, of at most this many events, each event is a term of its own.
+_MANY_LISTS, _SHORT = 5, 8
+# The events of a cell are taken this many at a time, which bounds the memory.
+_CHUNK = 20_000
 
 
 def panel_count(events: Events, refinement: int) -> int | None:
-    """How many panels to use, or None if the events themselves would be nearly as cheap."""
-    panels = _PANELS * 4**refinement
-    return panels if 8 * _NODES * panels <= len(events.data) else None
+    """How many panels along each column, or None if the events would be nearly as cheap."""
+    columns, count = len(events.fitted), len(events.data)
+    # A node may lie outside the boundary that simulated events stand for.
+    if columns not in _PANELS or count <= _SHORT or simulations(events.intensity):
+        return None
+    is_dear = columns == 1 and _integrates_each_event(events)
+    first, growth, saving = _PANELS_OF_INTEGRALS if is_dear else _PANELS[columns]
+    panels = first * growth**refinement
+    return panels if saving * (_NODES * panels) ** columns <= count else None
+
+
+def _integrates_each_event(events: Events) -> bool:
+    return any(n.op == "integral" and columns_in(n) for n in outside(events.intensity.log_value))
 
 
 def condense_events(model: Model, refinement: Mapping[str, int]) -> Rewritten:
     observations = dict(model.observations)
-    for name, events in model.observations.items():
-        if isinstance(events, Events) and (panels := panel_count(events, refinement.get(name, 0))):
+    lists = {name: o for name, o in observations.items() if isinstance(o, Events)}
+    are_many = sum(len(events.data) <= _SHORT for events in lists.values()) > _MANY_LISTS
+    for name, events in lists.items():
+        if panels := panel_count(events, refinement.get(name, 0)):
             nodes, weights = _condensed(events, panels)
-            logs = events.spectrum.log_intensity(Constant(nodes), *events.range)
-            observations[name] = _Condensed(
-                name, weighted_sum(weights, logs) + events.common_term()
-            )
+            logs = weighted_sum(weights, events.log_intensity(nodes))
+            observations[name] = _Condensed(name, logs + events.common_term)
+        elif are_many and 0 < len(events.data) <= _SHORT:
+            # The terms of all the lists are then alike, and are stacked into one array. So toys
+            # share their machine code, whichever lists their events fall in.
+            rows = zip(*events.fitted.values(), strict=True)
+            terms = [events.log_intensity(dict(zip(events.fitted, r, strict=True))) for r in rows]
+            observations[name] = _Condensed(name, apply("add", events.common_term, *terms))
+        elif are_many and not len(events.data):
+            observations[name] = _Condensed(name, events.common_term)
     changed = any(observations[name] is not old for name, old in model.observations.items())
     return model.with_observations(observations.values()) if changed else model, []
 
@@ -41,17 +73,41 @@ class _Condensed(Likelihood):
     wall = Events.wall
 
 
-def _condensed(events: Events, panels: int) -> tuple[Array, Array]:
-    x = np.sort(events.data)
-    # Panels end where a shape jumps, and are both narrow and lightly filled.
-    jumps = [jump for _, shape in events.spectrum.parts(*events.range) for jump in shape.jumps]
-    inner = [*np.linspace(x[0], x[-1], panels // 2 + 1), *x[:: 2 * len(x) // panels], *jumps]
-    starts = np.unique(np.searchsorted(x, inner).clip(max=len(x) - 1))
-    ends = np.append(starts[1:], len(x))
-    middle, half = (x[ends - 1] + x[starts]) / 2, (x[ends - 1] - x[starts]) / 2
-    t = (x - np.repeat(middle, ends - starts)) / np.repeat(
-        np.where(half > 0, half, 1), ends - starts
+def _condensed(events: Events, panels: int) -> tuple[dict[str, Array], Array]:
+    """The nodes and their weights."""
+    table, cell = np.array(list(events.fitted.values())), 0
+    for column, x in events.fitted.items():
+        # Panels end where a shape jumps, and are both narrow and lightly filled.
+        jumps = [jump for f in events.intensity.singles(column) for jump in f.shape.jumps]
+        gaps = [lower for lower, _ in events.region.pieces(column)]
+        levels = np.linspace(0, 1, panels // 2 + 1)[1:-1]
+        even = x.min() + np.ptp(x) * levels
+        borders = np.unique([*even, *np.quantile(x, levels), *jumps, *gaps])
+        cell = cell * (len(borders) + 1) + np.searchsorted(borders, x, "right")
+    order = np.argsort(cell, kind="stable")
+    starts = np.flatnonzero(np.diff(np.take(cell, order))) + 1
+    nodes, weights = zip(
+        *(_of_cell(table[:, rows]) for rows in np.split(order, starts)), strict=True
     )
-    places, basis = interpolation(t, _NODES)
-    weights = np.add.reduceat(basis, starts)
-    return (middle[:, None] + half[:, None] * places).ravel(), weights.ravel()
+    return dict(zip(events.fitted, np.hstack(nodes), strict=True)), np.concatenate(weights)
+
+
+def _of_cell(points: Array) -> tuple[Array, Array]:
+    """For points with a row for each column, the nodes in the same form, and their weights."""
+    middle, half = (points.max(1) + points.min(1)) / 2, np.ptp(points, axis=1) / 2
+    counts = [_NODES if width else 1 for width in half]
+    if points.shape[1] <= np.prod(counts):
+        return points, np.ones(points.shape[1])
+    scaled = (points - middle[:, None]) / np.where(half > 0, half, 1)[:, None]
+    weights = np.zeros(np.prod(counts))
+    for start in range(0, points.shape[1], _CHUNK):
+        found = map(interpolation, scaled[:, start : start + _CHUNK], counts)
+        places, bases = zip(*found, strict=True)
+        rest = reduce(_row_by_row, bases[1:], np.ones((len(bases[0]), 1)))
+        weights += (bases[0].T @ rest).ravel()
+    axes = [m + h * t for m, h, t in zip(middle, half, places, strict=True)]
+    return np.reshape(np.meshgrid(*axes, indexing="ij"), (len(axes), -1)), weights
+
+
+def _row_by_row(a: Array, b: Array) -> Array:
+    return (a[:, :, None] * b[:, None]).reshape(len(a), -1)

@@ -10,6 +10,7 @@ import numpy as np
 from bayesinf.arguments import check_flag
 from bayesinf.compiler.rewrites.base import fresh_name
 from bayesinf.errors import SpecError
+from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results.estimate import estimates
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import probabilities
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _MOST_EVENTS, _KNOTS = 5000, 1000
 _MOST_NUMBERS = 2e6
+#: About how many events times draws the membership of events with columns may take.
+_MOST_TERMS = 2e7
 
 
 def observation_of(solution: Solution, observation: Any) -> Observation:
@@ -95,15 +98,28 @@ def against_data(
     return {"data": data, "prediction": prediction, "error": error, "pull": pull}
 
 
-def membership(solution: Solution, name: Any, values: Any, signal: int) -> Any:
+def membership(solution: Solution, name: Any, values: Any, signal: Any) -> Any:
     observation = observation_of(solution, name)
     values = None if values is None else observation.as_data(values, "values")
     x = observation.data if values is None else values
     if observation.is_ordered or x.size <= _MOST_EVENTS:
         return probabilities.mean_probability(solution, observation.membership(values, signal))
+    if observation.data.ndim > 1:
+        return _mean_at_some_draws(solution, observation.membership(values, signal))
     # An event's probability is smooth in its value, so a fine table serves any number of them.
     even = np.linspace(x.min(), x.max(), _KNOTS)
     knots = np.union1d(np.quantile(x, np.linspace(0, 1, _KNOTS)), even)
     table = probabilities.mean_probability(solution, observation.membership(knots, signal))
     found = [np.interp(x, knots, column).ravel() for column in (table, table.mc_error)]
     return estimates(np.transpose(found), x.shape)
+
+
+def _mean_at_some_draws(solution: Solution, probability: Expression) -> Any:
+    """No table serves several columns. But many events leave each probability nearly certain."""
+    each = int(np.clip(_MOST_TERMS / BATCHES / probability.size, 4, 100))
+    batches = np.split(solution.posterior.few_draws(each * BATCHES)[: each * BATCHES], BATCHES)
+    probability = solution.resolve(probability)
+    means = np.array(
+        [evaluate(probability, solution.plan.values(b, solution.seed)).mean(0) for b in batches]
+    )
+    return estimates(np.stack([means.mean(0), batch_error(means)], -1), probability.shape)

@@ -46,7 +46,8 @@ def figure(
     }
     observations = [predictions.observation_of(solution, name) for name in listed]
     labels |= {"title": ""} if len(solution.model.observations) == 1 else {}
-    panels = [panel for o in observations for panel in _panels(solution, o, bins, x)]
+    views = [view for o in observations for view in o.views(x)]
+    panels = [panel for view in views for panel in _panels(solution, view, bins, x)]
     if ax is not None and len(panels) > 1:
         raise SpecError(
             f"{observations[0].name!r} has a panel for each of its variables, but ax= takes one. "

@@ -12,12 +12,21 @@ from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, is_whole
 from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.bisection import bisect
+from bayesinf.spec.distributions.bisection import bisect, invert_table
 from bayesinf.spec.distributions.plotting import figure
+from bayesinf.spec.expressions.columns import refuse_columns
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.formulas import log_difference
+from bayesinf.spec.expressions.quadrature import integral
 from bayesinf.spec.expressions.tracing import where
-from bayesinf.spec.spectrum import Spectrum
+from bayesinf.spec.spectrum import Spectrum, is_shape
+
+# Stands in for an open end, since the gradient of an infinite limit is NaN.
+_FAR = 1e100
+
+
+def finite(limit: Expression) -> Any:
+    return np.clip(limit, -_FAR, _FAR) if isinstance(limit, Constant) else limit
 
 
 def is_open(end: Expression) -> bool:
@@ -34,6 +43,7 @@ class Distribution(Component):
     # Makes NumPy and expressions leave `yield * distribution` to us.
     __array_ufunc__: ClassVar[None] = None
 
+    takes_columns = True
     #: The density may fall as a power, so that a mean or a variance may not exist.
     heavy_tailed: ClassVar[bool] = True
     #: Priors of this family can be joined into one that has arrays for arguments.
@@ -130,6 +140,8 @@ class Distribution(Component):
 
     def _at_points(self, given: Any, function: Callable[[Expression], Expression]) -> Any:
         x = as_expression(given, self._what("x"))
+        if isinstance(x, Constant) and self.is_numeric:
+            refuse_columns(str(type(self).__name__), *self.expressions)
         axes = meet({"x": x.axes, "the distribution": self.axes}, self._what(""))
         self._common_shape(x=x.shape, arguments=self.value_shape)
         axes = axes[: len(axes) - self.event_ndim]
@@ -173,8 +185,24 @@ class Distribution(Component):
         """The fixed places where the density is not smooth."""
         return [float(end) for end in self.support if isinstance(end, Constant)]
 
-    def __mul__(self, size: Operand) -> Spectrum:
-        return Spectrum.of(self) * size
+    def bin_probabilities(self, lower: Expression, upper: Expression) -> Expression:
+        """The probabilities of bins that together fill the support."""
+        return np.exp(self.log_probability(lower, upper))
+
+    def height(self, x: Expression) -> Expression:
+        """The density within the support, in any scale that is cheap, and with its sign."""
+        return np.exp(self.log_density(x))
+
+    def centre_and_width(self) -> tuple[float, float]:
+        """Where the bulk lies. The arguments must be numbers."""
+        first, middle, third = self.quantile(np.array([0.25, 0.5, 0.75]))
+        return middle, third - first
+
+    def __mul__(self, other: Any) -> Any:
+        """With a yield, a spectrum. With another shape, such as an acceptance, their product."""
+        if isinstance(other, Distribution):
+            return _Multiplied((Spectrum.of(self).shapes[0], Spectrum.of(other).shapes[0]))
+        return other * self if is_shape(other) else Spectrum.of(self) * other
 
     def __add__(self, other: Any) -> Spectrum:
         return Spectrum.of(self) + other
@@ -195,6 +223,7 @@ class Distribution(Component):
     def need_numbers(self, method: str, proper: bool = False) -> None:
         if not self.is_numeric:
             raise SpecError(f"{self}.{method} needs numbers for arguments, not parameters")
+        refuse_columns(type(self).__name__, *self.expressions)
         if proper:
             self._need_proper(method)
 
@@ -338,3 +367,69 @@ class Truncated(Bounded):
                 below < above, self.invert_tail(below, False), self.invert_tail(above, True)
             )
         return np.clip(x, np.asarray(lower), np.asarray(upper))
+
+
+class Uninverted(Truncated):
+    """A shape whose quantiles have no formula. Subclasses give `log_mass`, in any scale."""
+
+    can_join = False
+
+    def centre_and_width(self) -> tuple[float, float]:
+        ends = [float(end) for end in self.support if not is_open(end)]
+        return (float(np.mean(ends)), float(np.ptp(ends)) or 1.0) if ends else (0.0, 1.0)
+
+    def quantile(self, probability: Array) -> Array:
+        if self.value_shape:
+            raise SpecError(f"{type(self).__name__} can be drawn from only with single arguments")
+        ends = np.array([float(end) for end in self.support])
+        return invert_table(self.cdf, probability, ends, *self.centre_and_width())
+
+
+@component
+class _Multiplied(Uninverted):
+    """The product of shapes, normalised by quadrature."""
+
+    factors: tuple[Distribution, ...]
+    has_gaps = True
+    may_be_negative = True
+
+    @property
+    def support(self) -> tuple[Expression, Expression]:
+        lower, upper = self.lower, self.upper
+        for start, end in (factor.support for factor in self.factors):
+            lower = (
+                lower if is_open(start) else start if is_open(lower) else np.maximum(lower, start)
+            )
+            upper = upper if is_open(end) else end if is_open(upper) else np.minimum(upper, end)
+        return lower, upper
+
+    @property
+    def peak(self) -> Expression | None:
+        return next((f.peak for f in self.factors if f.peak is not None), None)
+
+    @property
+    def jumps(self) -> list[float]:
+        return [*super().jumps, *(jump for factor in self.factors for jump in factor.jumps)]
+
+    def centre_and_width(self) -> tuple[float, float]:
+        bulks = [factor.centre_and_width() for factor in self.factors if factor.is_proper]
+        return min(bulks, key=lambda bulk: bulk[1], default=super().centre_and_width())
+
+    def within(self, lower: float, upper: float) -> Self:
+        return self.replace(factors=tuple(f.within(lower, upper) for f in self.factors))
+
+    def height(self, x: Expression) -> Expression:
+        return apply("multiply", *(factor.height(x) for factor in self.factors))
+
+    def signed_density(self, x: Expression) -> Expression:
+        return self.height(x) * np.exp(-self.log_normaliser())
+
+    def log_shape(self, x: Expression) -> Expression:
+        value = self.height(x)
+        return wall(value < 0, np.log(abs(value)))
+
+    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
+        return np.log(np.maximum(integral(self.height, lower, upper), 0))
+
+    def __repr__(self) -> str:
+        return " * ".join(map(str, self.factors))

@@ -30,3 +30,18 @@ def bisect(cdf: Callable[[Array], Array], probability: Array, shape: Shape) -> A
         is_below = np.where(np.isnan(found), x < 0, found < probability)
         number += is_below.sum(0, dtype=np.uint64) << shift
     return _float_at(number)[0]
+
+
+def invert_table(
+    cdf: Callable[[Array], Array], probability: Array, ends: Array, centre: float, width: float
+) -> Array:
+    """Many quantiles of a cdf that is dear, from a table that is finest about the centre."""
+    from scipy.interpolate import PchipInterpolator
+
+    reach = np.arcsinh((np.clip(ends, centre - 1e9 * width, centre + 1e9 * width) - centre) / width)
+    steps = np.linspace(*reach, 600 if np.isfinite(ends).all() else 3000)
+    # No random number tells apart finer levels, between which the slope would overflow.
+    table = np.round(cdf(centre + width * np.sinh(steps)), 16)
+    levels, first = np.unique(np.maximum.accumulate(table), return_index=True)
+    found = PchipInterpolator(levels, steps[first])(np.clip(probability, levels[0], levels[-1]))
+    return np.clip(centre + width * np.sinh(found), *ends)

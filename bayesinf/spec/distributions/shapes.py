@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array
 from bayesinf.spec.arrays import Shape as ArrayShape
+from bayesinf.spec.arrays import check_function_of_x
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import normal_log_mass, wall
-from bayesinf.spec.distributions.base import Truncated, is_open
+from bayesinf.spec.distributions.base import Truncated, Uninverted, finite, is_open
+from bayesinf.spec.distributions.joint import joint_shape, required_arguments
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, placeholder
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
 from bayesinf.spec.expressions.graph import substitute, vectorise, walk
@@ -20,45 +21,11 @@ from bayesinf.spec.expressions.quadrature import gauss_legendre, integral, trace
 from bayesinf.spec.expressions.shaping import broadcast_to, logsumexp, total
 from bayesinf.spec.expressions.tracing import where
 
-# Stands in for an open end, since the gradient of an infinite limit is NaN.
-_FAR = 1e100
 _X = " x in Shape"
 
 
-class _Uninverted(Truncated):
-    """A shape whose quantiles have no formula. Subclasses give `log_mass`, in any scale."""
-
-    can_join = False
-
-    def _typical(self) -> tuple[Any, Any]:
-        """A centre and a width, from which to search."""
-        lower, upper = (np.asarray(end) for end in self.support)
-        return (lower + upper) / 2, upper - lower
-
-    def quantile(self, probability: Array) -> Array:
-        from scipy.interpolate import PchipInterpolator
-
-        if self.value_shape:
-            raise SpecError(f"{type(self).__name__} can be drawn from only with single arguments")
-        centre, width = self._typical()
-        lower, upper = (float(end) for end in self.support)
-        reach = np.arcsinh(
-            (np.clip([lower, upper], centre - 1e9 * width, centre + 1e9 * width) - centre) / width
-        )
-        steps = np.linspace(*reach, 600 if np.isfinite(upper - lower) else 3000)
-        levels, first = np.unique(
-            np.maximum.accumulate(self.cdf(centre + width * np.sinh(steps))), return_index=True
-        )
-        found = PchipInterpolator(levels, steps[first])(np.clip(probability, levels[0], levels[-1]))
-        return np.clip(centre + width * np.sinh(found), lower, upper)
-
-
-def _finite(limit: Expression) -> Any:
-    return np.clip(limit, -_FAR, _FAR) if isinstance(limit, Constant) else limit
-
-
 @component
-class CrystalBall(_Uninverted):
+class CrystalBall(Uninverted):
     """A normal core that turns into a power law of index -n, `alpha` sigmas below its mean.
 
     A negative `alpha` puts the tail above the mean. With an open range, n must exceed 1.
@@ -80,7 +47,7 @@ class CrystalBall(_Uninverted):
     def peak(self) -> Expression:
         return self.mean
 
-    def _typical(self) -> tuple[Any, Any]:
+    def centre_and_width(self) -> tuple[float, float]:
         return float(self.mean), float(self.sigma)
 
     def _depth(self, z: Any) -> Any:
@@ -101,7 +68,7 @@ class CrystalBall(_Uninverted):
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         alpha, sign = abs(self.alpha), np.sign(self.alpha)
-        ends = [(_finite(limit) - self.mean) * (sign / self.sigma) for limit in (lower, upper)]
+        ends = [(finite(limit) - self.mean) * (sign / self.sigma) for limit in (lower, upper)]
         a, b = np.minimum(*ends), np.maximum(*ends)
         core = normal_log_mass(np.maximum(a, -alpha), np.maximum(b, -alpha)) + LOG_ROOT_2PI
         near, span = self._depth(b), self._depth(a) - self._depth(b)
@@ -116,7 +83,7 @@ _LOG_SHARES = np.log(_U) - _U**2 / 2 - np.log((_U * np.exp(-(_U**2) / 2)).sum())
 
 
 @component
-class Voigt(_Uninverted):
+class Voigt(Uninverted):
     """A Breit-Wigner of this half-width, seen with a normal resolution sigma."""
 
     mean: Operand
@@ -133,7 +100,7 @@ class Voigt(_Uninverted):
     def peak(self) -> Expression:
         return self.mean
 
-    def _typical(self) -> tuple[Any, Any]:
+    def centre_and_width(self) -> tuple[float, float]:
         return float(self.mean), float(self.sigma) + float(self.half_width)
 
     @property
@@ -146,11 +113,11 @@ class Voigt(_Uninverted):
         return wall((self.sigma < 0) | (self.half_width < 0), np.log(total(parts, -1)))
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
-        a, b = ((_finite(limit) - self.mean)[..., None] / self._sigmas for limit in (lower, upper))
+        a, b = ((finite(limit) - self.mean)[..., None] / self._sigmas for limit in (lower, upper))
         return logsumexp(normal_log_mass(a, b) + _LOG_SHARES, -1)
 
 
-class _Integrated(_Uninverted):
+class _Integrated(Uninverted):
     """A function that is normalised by quadrature, so it needs a finite range."""
 
     has_gaps = True
@@ -162,6 +129,9 @@ class _Integrated(_Uninverted):
     @property
     def value_shape(self) -> ArrayShape:
         return self._common_shape(lower=self.lower.shape, upper=self.upper.shape)
+
+    def height(self, x: Expression) -> Expression:
+        return self._function(x)
 
     def signed_density(self, x: Expression) -> Expression:
         return self._function(x) * np.exp(-self.log_normaliser())
@@ -226,13 +196,44 @@ class Bernstein(_Integrated):
 
 @component
 class Shape(_Integrated):
-    """Any function of x, normalised numerically between its bounds or in the range."""
+    """Any function, normalised numerically between its bounds or in the range.
+
+    With several required arguments it is a joint shape, in the columns of `Events` that have their
+    names. Quadrature normalises it in up to three columns that its formula ties together.
+
+    Args:
+        f: The function, in any scale.
+        lower: For one variable, where the shape starts.
+        upper: Where it ends.
+        over: Simulated events to normalise it over, in place of quadrature, as a dict or a
+            DataFrame of columns. They are generated flat and have passed the selection, so they
+            bring in the acceptance and the boundary.
+    """
 
     formula: Operand
 
+    def __new__(cls, f: Any = None, *, over: Any = None, **bounds: Operand) -> Any:
+        arguments = required_arguments(f) if callable(f) and not isinstance(f, type) else []
+        if len(arguments) < 2 and over is None:
+            return super().__new__(cls)
+        if bounds:
+            raise SpecError(
+                f"Shape: {next(iter(bounds))}= is for a function of x alone. With several columns "
+                "or over=, give the range to Events. Parameters are made by bi.Parameter"
+            )
+        if len(arguments) < 2:
+            check_function_of_x(f, "Shape: f")
+        return joint_shape(f, arguments, over)
+
     def __init__(
-        self, f: Callable[[Any], Operand], *, lower: Operand = -inf, upper: Operand = inf
+        self,
+        f: Callable[..., Operand],
+        *,
+        lower: Operand = -inf,
+        upper: Operand = inf,
+        over: Any = None,
     ) -> None:
+        self._set(argument=next(iter(required_arguments(f)), None))
         self._set(formula=trace(f, placeholder(_X, ()), "Shape: f"), lower=lower, upper=upper)
         if self.formula.shape:
             raise SpecError(f"Shape: f must give one number for each x, not {self.formula.shape}")

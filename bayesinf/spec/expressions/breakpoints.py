@@ -26,7 +26,7 @@ from bayesinf.spec.expressions.shaping import expand_dims, ravel
 
 _LINEAR = set("add multiply negative sum cumsum expand flatten take concatenate spread".split())
 # These have no feature of their own where an argument is zero.
-_PASSING = set("where choose lookup integral abscissa gate wall sin cos".split())
+_PASSING = set("where choose lookup step integral abscissa gate wall sin cos".split())
 _COMPARING = set("less less_equal equal not_equal maximum minimum logaddexp".split())
 _EXPONENTIAL = set("exp exp2 exp10 expm1".split())
 _BASES = {"exp": np.e, "exp2": 2.0, "exp10": 10.0}

@@ -257,6 +257,13 @@ OPERATIONS: dict[str, Operation] = {
         core=(1, 0),
         boolean=_FIRST,
     ),
+    # The row of an even table: the floor of its first argument, kept from 0 to its second.
+    "step": Operation(
+        lambda place, last: np.fmin(np.fmax(np.floor(place), 0), last),
+        lambda pt, place, last: forms.still(
+            pt.switch(place > 0, pt.minimum(pt.floor(place), last), 0.0)
+        ),
+    ),
     "searchsorted": Operation(
         lambda table, x: np.searchsorted(table.ravel(), x, "right").astype(float),
         lambda pt, table, x: (pt.searchsorted(table, forms.still(x), "right")).astype("float64"),

@@ -1,6 +1,6 @@
 """What every observation offers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -183,6 +183,14 @@ class Observation(Data):
     def membership(self, values: Array | None, signal: int) -> Expression:
         """The probability that each point, or each of other values, is signal or an outlier."""
         raise SpecError(f"membership is for Events or for errors of bi.Outliers, not {self.name!r}")
+
+    @classmethod
+    def check_together(cls, observations: Sequence[Any]) -> None:
+        """Raise if observations of this class, each sound alone, make no sense in one model."""
+
+    def views(self, x: Any = None) -> Sequence["Observation"]:
+        """The forms in which a figure shows it, each with pulls of its own."""
+        return [self]
 
     @property
     def is_drawable(self) -> bool:

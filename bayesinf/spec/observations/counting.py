@@ -107,6 +107,13 @@ class Counts(_Counting):
             self._store_processes(self.expected)
         super().__post_init__()
 
+    @property
+    def positions(self) -> Array | None:
+        axis = self.axes[0] if self.observed.ndim == len(self.axes) == 1 else None
+        if self.x is None and axis and axis.is_binned and np.isfinite(axis.keys).all():
+            return axis.keys.mean(1)
+        return super().positions
+
     def _store_processes(self, processes: Mapping[Any, Any]) -> None:
         if not processes or not all(isinstance(name, str) for name in processes):
             raise SpecError(
@@ -189,7 +196,7 @@ class Counts(_Counting):
     def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
         """Between the edges `bins`, each count is scaled to the width of the narrowest bin."""
         plain = super().picture(median, x)
-        if bins is None:
+        if bins is None and (x is not None or (bins := self._own_edges) is None):
             return plain
         edges, count = as_array(bins, "bins"), self.data.size
         if edges.shape != (count + 1,) or not (np.diff(edges) > 0).all() or np.isinf(edges).any():
@@ -204,6 +211,17 @@ class Counts(_Counting):
         return Picture(
             "", centres, plain.y * scale, plain.errors * scale, line, *labels, counts=True
         )
+
+    @property
+    def _own_edges(self) -> Array | None:
+        """Those of a histogram or a binned spectrum, unless `x` puts the bins elsewhere."""
+        axis = self.axes[0] if self.observed.ndim == len(self.axes) == 1 else None
+        if axis is None or not axis.is_binned or not np.isfinite(axis.keys).all():
+            return None
+        lower, upper = axis.keys.T
+        is_moved = self.x is not None and not np.array_equal(self.x, axis.keys.mean(1))
+        is_joined = np.array_equal(lower[1:], upper[:-1]) and (lower < upper).all()
+        return np.append(lower, upper[-1]) if is_joined and not is_moved else None
 
     def __str__(self) -> str:
         return f"{numbers(self.observed)}{self._cut} ~ Poisson({self.expected})"

@@ -1,170 +1,326 @@
-"""Unbinned events in one variable."""
+"""Unbinned events, in one variable or in several."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence
+from dataclasses import InitVar, field, replace
+from functools import cached_property
+from itertools import combinations
 from math import lgamma
 from typing import Any, Self
 
 import numpy as np
 
-from bayesinf.arguments import check_flag
+from bayesinf.arguments import check_choice, check_flag
 from bayesinf.errors import ImpossibleData, SpecError
-from bayesinf.spec.arrays import Array, Random, Reading, is_whole, read, require
-from bayesinf.spec.component import component
+from bayesinf.spec.arrays import Array, Random, Reading, check_name, frozen, is_whole, require
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expressions.expression import Constant, Expression
-from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.event_table import EventTable, column_names, listed, read_columns, require_lists
+from bayesinf.spec.expressions.columns import UNNAMED, at_each, columns_in
+from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.quadrature import settled
+from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, total
+from bayesinf.spec.factors import Rows, Single
+from bayesinf.spec.intensity import Intensity
+from bayesinf.spec.observations import event_arguments as arguments
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
 from bayesinf.spec.observations.counting import Categories, Counts
-from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture, poisson_bars
+from bayesinf.spec.observations.event_histograms import Projection, counted, expected_in, summed
+from bayesinf.spec.observations.picture import Median, Picture
+from bayesinf.spec.region import Region
+from bayesinf.spec.simulation_error import require_one_acceptance, simulation_error, simulations
 from bayesinf.spec.spectrum import Spectrum
+from bayesinf.spec.units import Unit
 
-#: A figure has at most this many bins, and shows the terms of a spectrum if they are this few.
-_MOST_BINS, _MOST_TERMS = 10_000, 5
+#: For the goodness of fit in several columns, the most cells, and the events wanted in each.
+_MOST_CELLS, _IN_A_CELL = 600, 5
+#: The rule of an integral is chosen at this many of the draws, and of the events in each column.
+_FEW_DRAWS, _SPOT_CHECKS = 8, 24
 
 
 @component
 class Events(Observation):
-    """A list of events, each with one measured variable.
+    """A list of events, each with one measured variable or with several.
 
-    The extended likelihood is Poisson(n | total yield) times the density of each event.
+    The extended likelihood is Poisson(n | expected events) times the density of each event.
 
     Args:
         name: Names the observation in results and errors.
-        values: The variable, for each event. The list may be empty.
-        spectrum: A sum of yields times shapes; or one distribution, for a plain likelihood.
-        range: The fitted range, (lower, upper). Events outside it are cut.
+        values: The variable, for each event; or a dict or a DataFrame of columns, of which those
+            that the spectrum, `range` or `exclude` name are kept. There may be no events.
+        spectrum: A sum of yields times shapes; or one shape, for a plain likelihood.
+        range: The fitted range, (lower, upper), or a dict of them. Events outside it are cut.
         extended: With False the number of events says nothing, and the yields are mere fractions.
+        exclude: Gaps in the range, as [(lower, upper)], or a dict of such lists. Events in them
+            are cut, but the yields still refer to the whole range.
         labels: A name for each event.
     """
 
     values: Any
     spectrum: Any
+    # With columns, these two are stored as a (column, lower, upper) for each interval.
     range: Any = None
     extended: bool = True
+    exclude: Any = field(default=(), kw_only=True, metadata=ADDED)
+    weights: InitVar[Any] = field(default=None, kw_only=True)
 
     data_field = "values"
     with_units = ("values",)
     is_ordered = False
     wall = "the spectrum is negative somewhere (give lower=0 to the priors of the yields)"
 
-    def __post_init__(self) -> None:
-        self._store_arrays("values")
-        ends = (None, None) if self.range is None else self.range
-        is_list = isinstance(ends, list | tuple) or (
-            getattr(ends, "ndim", 0) == 1 and isinstance(ends, Sized)
-        )
-        if not is_list or len(ends) != 2:
-            raise SpecError(f"{self._what('range')} must be a pair, (lower, upper)")
-        lower, upper = (
-            default if end is None else self._end_of_range(end)
-            for end, default in zip(ends, (-np.inf, np.inf), strict=True)
-        )
+    def __post_init__(self, weights: Any = None) -> None:
+        check_name(self.name, "Events")
+        if weights is not None:
+            raise SpecError(
+                f"{self._what('weights')} are refused, since weighted events have no likelihood. "
+                "In place of sWeights, fit the discriminating variable too, with "
+                "bi.Product(m=..., t=...). In place of efficiency weights, multiply the shape by "
+                "the acceptance"
+            )
         check_flag(self.extended, self._what("extended"))
-        self._require(
-            "the start of the range", lower, lower < upper, f"it must lie below {upper:g}"
-        )
         self._set(extended=bool(self.extended) and isinstance(self.spectrum, Spectrum))
-        self._set(range=(lower, upper), spectrum=Spectrum.of(self.spectrum))
+        present, what = column_names(self.values), self._what("the spectrum")
+        self._set(spectrum=arguments.named(Spectrum.of(self.spectrum), present, self.range, what))
+        shapes = [shape for shape in self.spectrum.shapes if shape is not None]
+        own = [c for shape in shapes for c in shape.columns] if present is not None else [UNNAMED]
+        modelled = list(dict.fromkeys(own))
+        ranges = arguments.by_column(self.range, modelled, self._what("range"))
+        gaps = arguments.by_column(self.exclude, modelled, self._what("exclude"))
+        if present is None:
+            self._store_arrays("values")
+        else:
+            needed = columns_in(*self.spectrum.expressions)
+            self._store_columns([*(modelled or present), *needed, *ranges, *gaps])
+        self._store_region(ranges, gaps)
         super().__post_init__()
 
-    def _end_of_range(self, given: Any) -> float:
-        what = self._what("range")
-        end = read(given, what).to(self.unit, what)
-        if end.ndim:
-            raise SpecError(f"{what} must be a pair of single numbers, (lower, upper)")
-        return float(end)
+    def _store_columns(self, wanted: Sequence[str]) -> None:
+        columns = {}
+        for column, reading in read_columns(self.values, wanted, self._what("values")).items():
+            if reading.unit and reading.unit.dimension:
+                self._set(units={**self.units, _field_of(column): reading.unit})
+            columns[column] = reading.to(self.unit_of(column), self._what(_field_of(column)))
+        self._set(values=EventTable.of(columns))
+
+    def _store_region(self, ranges: Mapping[str, Any], gaps: Mapping[str, Any]) -> None:
+        kept_ranges, kept_gaps = [], list[tuple[Any, ...]]()
+        for column in self.columns:
+            unit, key = self.unit_of(column), f"[{column!r}]" if column else ""
+            ends = arguments.interval(ranges.get(column), unit, self._what(f"range{key}"))
+            own = arguments.gaps_in(gaps.get(column, ()), ends, unit, self._what(f"exclude{key}"))
+            kept_ranges.append((column, *ends) if column else ends)
+            kept_gaps += [(column, *gap) if column else gap for gap in own]
+        ends_kept = tuple(kept_ranges) if self._has_columns else kept_ranges[0]
+        self._set(range=ends_kept, exclude=tuple(kept_gaps))
 
     def _numbers(self, name: str, reading: Reading) -> Any:
         remedy = "Fit its bins, with bi.Counts(name, histogram, spectrum.binned(histogram))"
         reading.require_no_histogram(self._what(name), remedy)
         return super()._numbers(name, reading)
 
-    def check(self) -> None:
-        if self.values.ndim != 1:
-            raise SpecError(
-                f"{self._what('values')} must be a list, not of shape {self.values.shape}"
-            )
-        if self.labels is not None and len(self.labels) != len(self.values):
-            raise SpecError(f"{self._what('labels')} must have one entry for each event")
-        self._require("values", self.values, np.isfinite(self.values), "it must be a finite number")
-        reached = np.zeros(len(self.values), bool)
-        for _, shape in self.spectrum.parts(*self.range):
-            lower, upper = (float(e) if isinstance(e, Constant) else np.nan for e in shape.support)
-            reached |= ~((self.values < lower) | (self.values > upper))
-        rule = "no shape reaches it. Cut it with range=, or add a background"
-        require(
-            reached | ~self._inside, self.values, self._what("values"), rule, error=ImpossibleData
-        )
+    @property
+    def _has_columns(self) -> bool:
+        return isinstance(self.values, EventTable)
 
     @property
-    def _inside(self) -> Array:
-        return (self.values >= self.range[0]) & (self.values <= self.range[1])
+    def columns(self) -> Rows:
+        """All the events, cut or not."""
+        return self.values if self._has_columns else {UNNAMED: self.values}
 
-    @property
+    def unit_of(self, column: str) -> Unit | None:
+        return self.units.get(_field_of(column))
+
+    @cached_property
+    def region(self) -> Region:
+        if not self._has_columns:
+            return Region({UNNAMED: self.range}, {UNNAMED: self.exclude} if self.exclude else {})
+        gaps: dict[str, Any] = {}
+        for column, lower, upper in self.exclude:
+            gaps.setdefault(column, []).append((lower, upper))
+        return Region({column: (lower, upper) for column, lower, upper in self.range}, gaps)
+
+    @cached_property
+    def intensity(self) -> Intensity:
+        return Intensity(self.spectrum, self.region, list(self.columns))
+
+    @cached_property
+    def fitted(self) -> Rows:
+        """The events that lie in the region."""
+        inside = self.region.holds(self.columns)
+        return {column: frozen(values[inside]) for column, values in self.columns.items()}
+
+    @cached_property
     def data(self) -> Array:
-        return self.values[self._inside]
+        return self._as_array(self.fitted)
+
+    def _as_array(self, rows: Rows) -> Array:
+        """With columns, a row for each event."""
+        return np.stack([rows[c] for c in self.columns], -1) if self._has_columns else rows[UNNAMED]
+
+    def _as_rows(self, data: Any) -> dict[str, Any]:
+        if not self._has_columns:
+            return {UNNAMED: data}
+        return {column: data[..., i] for i, column in enumerate(self.columns)}
+
+    def check(self) -> None:
+        if self._has_columns:
+            require_lists(self.values, self._what("values"))
+        elif self.values.ndim != 1:
+            raise SpecError(
+                f"{self._what('values')} must be a list, or a dict of columns, and not of shape "
+                f"{self.values.shape}"
+            )
+        for column, values in self.columns.items():
+            if self.labels is not None and len(self.labels) != len(values):
+                raise SpecError(f"{self._what('labels')} must have one entry for each event")
+            rule = "it must be a finite number"
+            self._require(_field_of(column), values, np.isfinite(values), rule)
+        for term in self.intensity.terms:
+            if lacking := [c for c in self.intensity.columns if c not in term.columns]:
+                raise SpecError(
+                    f"{self._what('the term')} {self.spectrum.name_of(term.place)!r} has no shape "
+                    f"in the column {lacking[0]!r}, which another term models. Give it one, as in "
+                    f"bi.Product({lacking[0]}=bi.Flat(), ...), if it is flat there"
+                )
+        require_one_acceptance(self.intensity, self._what("the spectrum"))
+        self._require_reached()
+
+    def _require_reached(self) -> None:
+        outside = ~self.region.holds(self.columns)
+        for column in self.intensity.columns:
+            values, reached = self.columns[column], outside.copy()
+            for factor in (
+                f for t in self.intensity.terms for f in t.factors if column in f.columns
+            ):
+                lower, upper = factor.fixed_ends if isinstance(factor, Single) else (np.nan, np.nan)
+                reached |= ~((values < lower) | (values > upper))
+            rule = "no shape reaches it. Cut it with range=, or add a background"
+            require(reached, values, self._what(_field_of(column)), rule, error=ImpossibleData)
+
+    @classmethod
+    def check_together(cls, observations: Sequence[Any]) -> None:
+        alike: dict[frozenset[bytes], dict[Any, Events]] = {}
+        for events in observations:
+            spectrum = events.spectrum
+            if events.extended or len(spectrum.yields) > 1:
+                terms = zip(spectrum.yields, spectrum.shapes, strict=True)
+                key = frozenset(n.digest + shape.digest for n, shape in terms if shape is not None)
+                alike.setdefault(key, {}).setdefault(events.range, events)
+        pairs = (
+            pair for key, group in alike.items() if key for pair in combinations(group.values(), 2)
+        )
+        for a, b in pairs:
+            if a.region.is_apart_from(b.region):
+                raise SpecError(
+                    f"the Events {a.name!r} and {b.name!r} have one spectrum in two separate "
+                    "ranges, so each range alone would be expected to hold the whole of each "
+                    "yield. For sidebands, give all the events to one Events, with a range= that "
+                    "spans both and exclude=[(lower, upper)] for the gap between them"
+                )
+
+    def _at(self, expression: Expression, rows: Mapping[str, Any]) -> Expression:
+        shape = np.broadcast_shapes(*(np.shape(values) for values in rows.values()))
+        return broadcast_to(at_each(expression, rows), shape)
+
+    @cached_property
+    def expected_count(self) -> Expression:
+        """The events that the yields put in the region."""
+        if not columns_in(kept := self.intensity.kept):
+            return kept
+        if not len(self.data):
+            raise SpecError(
+                f"{self._what('the share')} of the events that exclude= cuts depends on "
+                f"{listed(columns_in(kept))}, of which nothing is known, with no events. "
+                "Give each term a shape in that column"
+            )
+        # Each real event stands for 1 / kept of those before the cut.
+        return len(self.data) / total(1 / self._at(kept, self.fitted))
+
+    @property
+    def scale(self) -> Any:
+        """The events for each unit of yield."""
+        return 1.0 if self.extended else len(self.data) / self.expected_count
 
     def at_new(self, x: Any) -> Expression:
-        """The expected events per unit of x."""
-        x = self._in_own_unit("values", x, self._what("x"))
-        scale = 1.0 if self.extended else len(self.data) / self.spectrum.total
-        inside = (x >= self.range[0]) & (x <= self.range[1])
-        return scale * self.spectrum.intensity(np.clip(x, *self.range), *self.range) * inside
+        """The expected events per unit of each column. It runs on through the gaps."""
+        if simulations(self.intensity):
+            raise SpecError(
+                f"{self._what('the acceptance')} is known only through the simulated events of "
+                f"over=, so there is no prediction at a point; fit.residuals({self.name!r}) has "
+                "one for each bin"
+            )
+        if self._has_columns:
+            rows = self._as_rows(Constant(self.as_data(x, self._what("x"))))
+        else:
+            rows = {UNNAMED: self._in_own_unit("values", x, self._what("x"))}
+        clipped = {c: np.clip(values, *self.region.range(c)) for c, values in rows.items()}
+        inside = self.region.without_gaps.holds(rows)
+        return self.scale * self._at(self.intensity.value, clipped) * inside
+
+    def as_data(self, given: Any, what: str) -> Array:
+        if not self._has_columns:
+            return super().as_data(given, what)
+        found = read_columns(given, self.columns, what)
+        rows = {column: reading.to(self.unit_of(column), what) for column, reading in found.items()}
+        shape = self._common_shape(**{column: values.shape for column, values in rows.items()})
+        return self._as_array({c: np.broadcast_to(values, shape) for c, values in rows.items()})
 
     @property
     def prediction(self) -> Expression:
-        return self.at_new(self.data)
+        return self.at_new(self.fitted if self._has_columns else self.data)
 
-    def edges(self, bins: int | None = None) -> Array:
-        """Even bins across the range. An open end stops short of the stragglers of a heavy tail."""
-        data = self.data if len(self.data) else np.clip([0.0], *self.range)
-        first, third = np.quantile(data, [0.25, 0.75])
-        reach = 6 * (third - first) or np.inf
-        bulk = np.clip([first - reach, third + reach], data.min(), data.max())
-        bulk += np.array([-1, 1]) * (0.02 * np.ptp(bulk) or abs(bulk[0]) or 1)
-        supports = [shape.support for _, shape in self.spectrum.parts(*self.range)]
-        ends = np.array(
-            [[e.value if isinstance(e, Constant) else np.nan for e in s] for s in supports]
-        )
-        bulk = np.fmax(bulk[0], ends[:, 0].min()), np.fmin(bulk[1], ends[:, 1].max())
-        span = np.where(np.isfinite(self.range), self.range, bulk)
-        return np.linspace(*span, 1 + (bins or int(np.clip(np.sqrt(len(self.data)), 5, 60))))
+    def for_each_point(self, value: Any) -> Expression:
+        return broadcast_to(value, self.data.shape[:1])
 
-    def binned(self, bins: int | None = None) -> Counts:
-        """The same in a histogram, for residuals. Its outer bins take in what lies beyond them."""
-        data, (lower, upper), edges = self.data, self.range, self.edges(bins)
-        counts = np.histogram(data.clip(edges[0], edges[-1]), edges)[0]
-        scale = 1.0 if self.extended else len(data) / self.spectrum.total
-        expected = scale * self.spectrum.binned([lower, *edges[1:-1], upper]).with_axes(())
-        return Counts(self.name, counts, expected, x=(edges[1:] + edges[:-1]) / 2)
+    def membership(self, values: Array | None, signal: Any) -> Expression:
+        places = list(signal) if isinstance(signal, list | tuple) else [signal]
+        for place in places:
+            if not is_whole(place) or not 0 <= place < len(self.spectrum.yields):
+                raise SpecError(f"{self._what('the spectrum')} has no term {place!r}")
+        rows = self.fitted if values is None else self._as_rows(values)
+        for column, x in rows.items():
+            what = f"the value of {column!r}" if column else "the value"
+            inside = self.region.without_gaps.holds({column: x})
+            require(inside, x, self._what(what), "it must lie in the fitted range")
+        return self._at(self.intensity.share(places), rows)
 
-    def share(self, x: Expression, part: int) -> Expression:
-        """The fraction of the intensity at x that one term of the spectrum gives."""
-        spectrum = self.spectrum
-        if not isinstance(part, int) or not 0 <= part < len(spectrum.yields):
-            raise SpecError(f"{self._what('the spectrum')} has no term {part!r}")
-        if isinstance(x, Constant):
-            inside = (x.value >= self.range[0]) & (x.value <= self.range[1])
-            self._require("the value", x, inside, "it must lie in the fitted range")
-        own = Spectrum(spectrum.yields[part : part + 1], spectrum.shapes[part : part + 1])
-        return own.intensity(x, *self.range) / spectrum.intensity(x, *self.range)
+    def views(self, x: Any = None) -> Sequence[Projection]:
+        """The projection on each column that is modelled, or on the one that x names."""
+        columns = self.intensity.columns
+        if self._has_columns and x is not None:
+            columns = [check_choice(x, self._what("x"), columns)]
+        return [Projection(self.name, self, column) for column in columns]
 
-    def membership(self, values: Array | None, signal: int) -> Expression:
-        return self.share(Constant(self.data if values is None else values), signal)
+    def in_cells(self, borders: Mapping[str, Array]) -> tuple[Array, Expression]:
+        """The events, and the expected ones, in each cell between the borders of some columns."""
+        counts = counted(self.fitted, borders).ravel()
+        parts = expected_in(self.intensity, self.fitted, borders, self.region)
+        return counts, self.scale * summed(parts, counts.size)
 
     def as_points(self, bins: Any = None) -> Counts:
-        if not (bins is None or (is_whole(bins) and 1 <= bins <= _MOST_BINS)):
-            raise SpecError(
-                f"for the events {self.name!r}, bins must be a number from 1 to {_MOST_BINS:,}"
-            )
-        return self.binned(bins)
+        """The histogram of each column, one after another."""
+        views = self.views()
+        parts = [view.as_points(bins) for view in views]
+        if len(parts) == 1:
+            return parts[0]
+        labels = [view.column for view, part in zip(views, parts, strict=True) for _ in part.x]
+        counts, x = np.concatenate([(part.observed, part.x) for part in parts], axis=1)
+        expected = concatenate([part.expected for part in parts])
+        return Counts(self.name, counts, expected, x=x, labels=labels)
 
     def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
         # The likelihood of unbinned events says little of their shape, so they are binned.
-        counts = self.binned()
+        views, bins = self.views(), None
+        if len(views) > 1:
+            bins = max(int(min(len(self.data) / _IN_A_CELL, _MOST_CELLS) ** (1 / len(views))), 2)
+        borders = {view.column: view.bins(bins)[0][1:] for view in views}
+        counts, expected = self.in_cells(borders)
+        expected = settled(expected, lambda: {k: v[:_FEW_DRAWS] for k, v in values.items()})
+        if len(views) > 1 and statistic is None:
+            statistic = _misfit([len(places) + 1 for places in borders.values()], self.extended)
         if self.extended:
-            return counts.excess(values, count, statistic, rng)
-        shares = Categories(self.name, counts.observed, counts.expected / total(counts.expected))
+            return Counts(self.name, counts, expected).excess(values, count, statistic, rng)
+        shares = Categories(self.name, counts, expected / total(expected))
         return shares.excess(values, count, statistic, rng)
 
     def at_expectation(self, point: Mapping[str, Any]) -> Self:
@@ -175,86 +331,125 @@ class Events(Observation):
         return True
 
     def picture(self, median: Median, x: Array | None = None, bins: Any = None) -> Picture:
-        centres, edges = self.as_points(bins).x, self.edges(bins)
-        # The outer bins of an open range take in the tails, but a picture of them should not.
-        counts = np.histogram(self.data, edges)[0].astype(float)
-        grid, width = self._grid(edges, median), edges[1] - edges[0]
-        expected = width * self.at_new(grid)
-        terms = [i for i, shape in enumerate(self.spectrum.shapes) if shape is not None]
-        parts = [
-            (self.spectrum.name_of(i), expected * self.share(Constant(grid), i))
-            for i in (terms if 1 < len(terms) <= _MOST_TERMS else ())
-        ]
-        y_label = f"Events / {width:.3g}" + (f" {self.unit}" if self.unit else "")
-        line, labels = Line(grid, expected, parts), (self.name, y_label, self.unit)
-        return Picture("", centres, counts, poisson_bars(counts), line, *labels, counts=True)
+        return self.views()[0].picture(median, x, bins)
 
-    def _grid(self, edges: Array, median: Median) -> Array:
-        """A narrow peak falls between evenly spaced points, but not between its own events.
-
-        More points close in on each peak from both sides, so that its flanks come down.
-        """
-        among = np.quantile(np.append(self.data, edges), np.linspace(0, 1, 2 * SMOOTH))
-        peaks = [s.peak for s in self.spectrum.shapes if s is not None and s.peak is not None]
-        steps = (edges[1] - edges[0]) * np.geomspace(1e-4, 1, 40)
-        flanks = np.add.outer([median(peak).item() for peak in peaks], [*-steps, *steps])
-        even = np.linspace(edges[0], edges[-1], 2 * SMOOTH)
-        return np.union1d(np.append(among, flanks).clip(edges[0], edges[-1]), even)
-
+    @cached_property
     def common_term(self) -> Expression:
         """The part of the log likelihood that belongs to no one event."""
-        count, total = len(self.data), self.spectrum.total
-        term = -total - lgamma(count + 1) if self.extended else -count * np.log(abs(total))
-        return wall(self.spectrum.is_negative(*self.range, self.data), term)
+        count, mean, intensity = len(self.data), self.expected_count, self.intensity
+        terms = [-mean - lgamma(count + 1) if self.extended else -count * np.log(abs(mean))]
+        if columns_in(intensity.kept):
+            # Each event's density is normalised in the region, for its own given values.
+            terms.append(-total(np.log(abs(self._at(intensity.kept / mean, self.fitted)))))
+        terms += simulation_error(intensity, self.fitted, self._what("").rstrip(": "))
+        return wall(intensity.is_negative(self.fitted), apply("add", *terms))
+
+    def log_intensity(self, rows: Mapping[str, Any]) -> Expression:
+        return self._at(self.intensity.log_value, rows)
+
+    @property
+    def spot_check(self) -> Expression:
+        """Holds each integral of the likelihood, for some events that span every column."""
+        count = len(self.data)
+        ranks = np.linspace(0, count - 1, min(count, _SPOT_CHECKS)).astype(int)
+        chosen = np.unique([np.argsort(values)[ranks] for values in self.fitted.values()])
+        rows = {column: values[chosen] for column, values in self.fitted.items()}
+        found = self.log_intensity(rows) + self._at(self.intensity.kept, rows)
+        return total(found) + (0.0 if columns_in(self.intensity.kept) else self.intensity.kept)
 
     def log_density(self, data: Expression) -> Expression:
         if not data.size:
-            return self.common_term()
-        return self.spectrum.log_intensity(data, *self.range) + self.common_term() / data.size
+            return self.common_term
+        rows = self._as_rows(data.value if isinstance(data, Constant) else data)
+        return self.log_intensity(rows) + self.common_term / len(data)
 
     def points(self) -> list[tuple[Any, ...]]:
-        kind = f"{'extended' if self.extended else 'plain'} events"
-        return [(kind, self.data), (f"numbers of {kind}", [len(self.data)])]
+        columns, kind = sorted(self.intensity.columns), "extended" if self.extended else "plain"
+        kind += " events" + f" in {listed(columns)}" * (len(columns) > 1)
+        found = [
+            (kind, *(self.fitted[c] for c in columns)),
+            (f"numbers of {kind}", [len(self.data)]),
+        ]
+        # A density relative to simulated events can be compared only with another such.
+        samples = [users[0][1].sample for users in simulations(self.intensity)]
+        return found + [
+            (f"simulated events in {listed(sorted(s))}", *(s[c] for c in sorted(s)))
+            for s in samples
+        ]
 
     def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
-        spectrum = self.spectrum.evaluated(point)
-        if float(spectrum.is_negative(*self.range, self.data)):
+        intensity = Intensity(self.spectrum.evaluated(point), self.region, list(self.columns))
+        if float(intensity.is_negative(self.fitted)):
             raise SpecError(
                 f"{self._what('the spectrum')} is negative at the truth, so has no toys"
             )
-        count = rng.poisson(float(spectrum.total)) if self.extended else len(self.data)
-        parts = [(float(n), shape) for n, shape in spectrum.parts(*self.range) if float(n) > 0]
-        sizes, events = np.array([n for n, _ in parts]), np.zeros(0)
-        # Drawn from the positive terms, and thinned where others subtract from them.
-        while len(events) < count:
-            counts = rng.multinomial(count, sizes / sizes.sum())
-            x = rng.permutation(
-                np.concatenate([s.draw(k, rng) for (_, s), k in zip(parts, counts, strict=True)])
-            )
-            if len(parts) < len(spectrum.parts(*self.range)):
-                above = sum(n * shape.pdf(x) for n, shape in parts)
-                x = x[
-                    rng.random(count) * above
-                    <= np.asarray(spectrum.intensity(Constant(x), *self.range))
-                ]
-            events = np.append(events, x)
-        return events[:count]
+        count = rng.poisson(float(intensity.spectrum.total)) if self.extended else len(self.data)
+        return self._as_array(intensity.draw(self.fitted, count, self.extended, rng))
+
+    def _with_rows(self, rows: Rows) -> "Events":
+        kept = {column: frozen(np.array(values, float)) for column, values in rows.items()}
+        values = EventTable.of(kept) if self._has_columns else kept[UNNAMED]
+        return self.replace(values=values, labels=None)
 
     def simulated(self, point: Mapping[str, Any], rng: Random) -> "Events":
-        return self.with_data(self.draw(point, rng))
+        return self._with_rows(self._as_rows(self.draw(point, rng)))
 
     def resampled(self, rng: Random) -> "Events":
-        return self.with_data(rng.choice(self.values, len(self.values)))
+        count = len(next(iter(self.columns.values())))
+        chosen = rng.choice(count, count)
+        return self._with_rows({column: values[chosen] for column, values in self.columns.items()})
 
     def with_data(self, data: Any) -> "Events":
-        changes = dict(data) if isinstance(data, Mapping) else {"values": data}
-        return super().with_data({"labels": None} | changes)
+        """New values, or a dict of new arguments. A dict of the columns is values."""
+        is_arguments = isinstance(data, Mapping) and not (
+            self._has_columns and data.keys() & self.columns.keys() and "values" not in data
+        )
+        changes = {"labels": None} | (dict(data) if is_arguments else {"values": data})
+        if self._has_columns:
+            changes = {"range": self.region.ranges, "exclude": self.region.gaps} | changes
+        return super().with_data(changes)
+
+    def _with_notes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        values, what = changes.get("values", self.values), self._what("values")
+        if (present := column_names(values)) is None:
+            return super()._with_notes(changes)
+        table = {column: values[column] for column in present}
+        for column, reading in read_columns(
+            table, table.keys() & self.columns.keys(), what
+        ).items():
+            unit = self.unit_of(column)
+            table[column] = replace(reading, values=reading.to(unit, what), unit=unit)
+        return changes | {"values": table}
 
     def __str__(self) -> str:
-        cut = len(self.values) - len(self.data)
-        where = f"from {self.range[0]:g} to {self.range[1]:g}" + f" ({cut} outside are cut)" * bool(
-            cut
-        )
+        parts = []
+        for column in self.columns:
+            lower, upper = self.region.range(column)
+            gaps = " and ".join(f"{a:g} to {b:g}" for a, b in self.region.gaps.get(column, ()))
+            own = f"from {lower:g} to {upper:g}" + f" without {gaps}" * bool(gaps)
+            parts.append(f"in {column} {own}" if column else own)
+        cut = len(next(iter(self.columns.values()))) - len(self.data)
+        where = ", ".join(parts) + f" ({cut} outside are cut)" * bool(cut)
         return f"{len(self.data)} events {where} ~ {self.spectrum}" + ", not extended" * (
             not self.extended
         )
+
+
+def _field_of(column: str) -> str:
+    return f"values[{column!r}]" if column else "values"
+
+
+def _misfit(shape: Sequence[int], extended: bool) -> Statistic:
+    """The deviances of the whole table and of each projection, each in units of its own spread."""
+    from scipy.special import kl_div
+
+    axes = set(range(len(shape)))
+
+    def misfit(counts: Array, expected: Array) -> float:
+        tables = np.reshape([counts, expected], (2, *shape))
+        if not extended:
+            tables[1] *= counts.sum() / expected.sum()
+        sums = [tables.sum(tuple(1 + other for other in axes - {axis})) for axis in axes]
+        return sum(kl_div(*table).sum() / np.sqrt(table[0].size) for table in (tables, *sums))
+
+    return misfit
