@@ -133,7 +133,7 @@ def numpyro_plane(count=10_000):
 
     *b, a = np.linalg.lstsq(np.column_stack([*x, np.ones(count)]), y)[0]
     start = {"a": a, "b": np.array(b), "scatter": np.std(y - a - b @ x), "mean": x.mean(1)}
-    start |= {"widths": x.std(1), "root": np.linalg.cholesky(np.corrcoef(x))}
+    start |= {"widths": x.std(1), "root": jnp.linalg.cholesky(np.corrcoef(x))}
     kernel = numpyro.infer.NUTS(
         model, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start)
     )

@@ -11,8 +11,8 @@ from scipy import stats
 from specs import shipped
 
 import bayesinf as bi
-from bayesinf.compiler.plan import Plan
-from bayesinf.spec.expressions.graph import evaluate, evaluate_at
+from bayesinf.compiler.plan import Choices, Plan
+from bayesinf.spec.expressions.graph import evaluate, evaluate_at, walk
 from bayesinf.spec.observations.base import Likelihood
 
 a, b, c = (bi.Parameter(name, bi.Flat()) for name in "abc")
@@ -319,3 +319,43 @@ def test_tables_and_units_mean_what_they_say():
 def test_bad_input_names_its_cause(options, message):
     with pytest.raises(bi.SpecError, match=message):
         plane(**options)
+
+
+@pytest.mark.parametrize("kind", ["equal", "two values", "each its own", "exact j", "far away"])
+def test_a_long_plane_is_condensed_to_the_full_sum(kind):
+    rng, count = np.random.default_rng(1), 20_000
+    sigmas, rho = rng.uniform(0.2, 0.5, (3, count)), rng.uniform(0, 0.6, count)
+    if kind in ("equal", "two values"):
+        sigmas, rho = rng.choice([0.3, 0.3 if kind == "equal" else 3], (3, count)), np.zeros(count)
+    true, offset = rng.multivariate_normal(MEAN, COVARIANCE, count).T, 1e6 * (kind == "far away")
+    pulls = rng.normal(size=(3, count))
+    x = dict(zip(X, true + sigmas[:2] * pulls[:2], strict=True))
+    error = sigmas[2] * (rho * pulls[0] + np.sqrt(1 - rho**2) * pulls[2])
+    model = plane(
+        x,
+        rng.normal(offset + 2 * true[0] - true[1], 0.3) + error,
+        y_errors=sigmas[2],
+        x_errors={"M": sigmas[0]} | ({} if kind == "exact j" else {"j": sigmas[1]}),
+        xy_correlation={("M", "y"): rho},
+        scatter=s,
+    )
+    # A fit checks the sum where the posterior is, which is near the truth.
+    point = dict.fromkeys(model.parameters, 0.56) | {"a": offset, "b": 2, "c": -1, "s": 0.3}
+    point |= {"p.M_mean": 1.5, "p.j_mean": 1, "p.M_width": 1, "p.j_width": 0.9}
+
+    def at(refinement):
+        return Plan(model, Choices(refinement={"p": refinement})).model.observations["p"].pointwise
+
+    exact = evaluate_at(at(99), point)
+    # As in a fit, nodes are added until the sum is right. They must be few even then.
+    finer = map(at, range(0, 100, 3))
+    found = next(e for e in finer if abs(evaluate_at(e, point).sum() - exact.sum()) < 1e-3)
+    assert max(node.size for node in walk(found)) <= count / 2 == len(exact) / 2
+    assert evaluate_at(found, point | {"p.M_width": -1}) == -np.inf
+
+
+def test_a_long_curve_may_divide_by_a_parameter():
+    # This prior is flat in the slope, whose posterior is then symmetric about 1/2.
+    x, t = np.arange(600.0), bi.Parameter("t", bi.PowerLaw(-2, 1, 3))
+    fit = bi.fit(bi.Model(bi.Curve("c", x, x / 2, lambda x: x / t, y_errors=1)), seed=1)
+    assert_close(fit["t"].median, 2, scale=4 / np.linalg.norm(x))

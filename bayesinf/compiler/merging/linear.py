@@ -29,7 +29,9 @@ def _operands(node: Expression) -> tuple[Expression, ...]:
     if node.op in ("add", "multiply", "negative", "offset"):
         return node.children
     if node.op == "divide" and (not node.children[1].shape or node.children[1].op == "constant"):
-        return node.children[0], 1 / node.children[1]
+        # A reciprocal is a coefficient as it stands, or it would be its own operand.
+        is_reciprocal = node.children[0].digest == ONE.digest
+        return () if is_reciprocal else (node.children[0], 1 / node.children[1])
     return ()
 
 

@@ -38,6 +38,9 @@ from bayesinf.spec.small_matrices import (
     summed,
 )
 
+#: The lower triangle of the errors in x and y: sigmas on its diagonal, and correlations below.
+type Errors = dict[tuple[int, int], Expression]
+
 # The code for each point grows as the cube of the predictors. Past this many, they are sampled.
 _MOST_INTEGRATED = 8
 
@@ -95,40 +98,55 @@ def _row(curve: Curve, place: int, mean: Expression, width: Expression) -> Row |
     return Row(residual, gains, width, scale)
 
 
-def _error_covariance(curve: Curve) -> list[list[Expression]]:
+def errors_of(curve: Curve) -> Errors:
     sigmas = [*(p.x_errors for p in curve.uncertain_predictors), curve.y_errors.sigmas]
-    return [
-        [product(curve.correlations[max(i, j)][min(i, j)], a, b) for j, b in enumerate(sigmas)]
-        for i, a in enumerate(sigmas)
-    ]
+    return {
+        (i, j): sigmas[i] if i == j else entry
+        for i, row in enumerate(curve.correlations)
+        for j, entry in enumerate(row)
+    }
 
 
-def _covariance(rows: list[Row], errors: list[list[Expression]]) -> Triangle:
+def _covariance(rows: list[Row], errors: Errors) -> Triangle:
     def entry(a: Row, b: Row) -> Expression:
-        # The gains are seldom given point by point, so they are multiplied first.
-        terms = [
-            product(summed(*(product(a.gains[k], b.gains[m]) for k, m in orders)), errors[i][j])
-            for i in range(len(errors))
-            for j in range(i + 1)
-            for orders in [dict.fromkeys([(i, j), (j, i)])]
-        ]
-        return summed(*terms, a.width**2 if a is b else ZERO)
+        terms = [a.width**2] if a is b else []
+        for (i, j), value in errors.items():
+            # The gains are seldom given point by point, so they are multiplied first.
+            gain = product(a.gains[i], b.gains[j])
+            if i == j:
+                terms.append(product(gain, value**2))
+            else:
+                gain = summed(gain, product(a.gains[j], b.gains[i]))
+                terms.append(product(gain, value, errors[i, i], errors[j, j]))
+        return summed(*terms)
 
     return [[entry(a, b) for b in rows[: i + 1]] for i, a in enumerate(rows)]
 
 
-def on_plane(curve: Curve, rows: list[Row]) -> tuple[Expression, Removed]:
-    lower, variances = factorise(_covariance(rows, _error_covariance(curve)))
+def normal_parts(rows: list[Row], errors: Errors) -> tuple[Expression, Expression]:
+    """The chi-squared of each point, and the rest of -2 ln L."""
+    lower, variances = factorise(_covariance(rows, errors))
     fresh = innovations(lower, [row.residual for row in rows])
     squares = summed(*(r**2 * (1 / variance) for r, variance in zip(fresh, variances, strict=True)))
-    constant = sum(np.log(row.scale) + LOG_ROOT_2PI for row in rows)
+    constant = 2 * sum(np.log(row.scale) + LOG_ROOT_2PI for row in rows)
     # One logarithm serves all the variances.
-    density = -0.5 * (squares + np.log(product(*variances))) - constant
-    negative = [p.x_errors < 0 for p in curve.uncertain_predictors]
-    bare = (curve.y_errors.sigmas < 0) | (variances[0] <= 0)
-    for beyond in *negative, bare, *(row.width <= 0 for row in rows[1:]):
-        density = wall(beyond, density)
-    density = wall(curve.has_impossible_correlations, density)
+    return squares, np.log(product(*variances)) + constant
+
+
+def within_walls(density: Expression, rows: list[Row], errors: Errors) -> Expression:
+    """Zero where a fitted error, width or correlation is impossible."""
+    count = len(rows[0].gains)
+    matrix = [[*(errors[i, j] for j in range(i)), ONE] for i in range(count)]
+    beyond = [variance <= 0 for variance in factorise(matrix, may_be_singular=True)[1]]
+    beyond += [errors[i, i] < 0 for i in range(count)] + [row.width <= 0 for row in rows[1:]]
+    for condition in beyond:
+        density = wall(condition if density.shape else np.max(condition), density)
+    return density
+
+
+def on_plane(curve: Curve, rows: list[Row]) -> tuple[Expression, Removed]:
+    errors = errors_of(curve)
+    density = within_walls(-0.5 * summed(*normal_parts(rows, errors)), rows, errors)
     return density, Removed(tuple(curve.latent_values), partial(_draw, curve, rows))
 
 
@@ -140,9 +158,7 @@ def _draw(
     gains = [
         [ONE if i == j else ZERO for j in range(len(uncertain) + 1)] for i in range(len(uncertain))
     ]
-    matrix = _covariance(
-        [*rows, *(Row(ZERO, own, ZERO, 1.0) for own in gains)], _error_covariance(curve)
-    )
+    matrix = _covariance([*rows, *(Row(ZERO, own, ZERO, 1.0) for own in gains)], errors_of(curve))
     lower, variances = factorise(matrix, may_be_singular=True)
     fresh, true = innovations(lower, [row.residual for row in rows]), []
     for p, row, variance in zip(uncertain, lower[len(rows) :], variances[len(rows) :], strict=True):

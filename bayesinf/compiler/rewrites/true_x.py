@@ -8,7 +8,8 @@ import numpy as np
 from bayesinf.compiler.merging.linear import slope_in
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values, choose, in_chunks
 from bayesinf.compiler.rewrites.condensing import on_tensor_grid, weighted_sum
-from bayesinf.compiler.rewrites.plane import linear_system, on_plane
+from bayesinf.compiler.rewrites.long_plane import FEWEST_POINTS, condensed_plane
+from bayesinf.compiler.rewrites.plane import errors_of, linear_system, on_plane
 from bayesinf.compiler.rewrites.x_grid import node_count, on_grid
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
@@ -39,6 +40,8 @@ def integrate_true_x(model: Model, refinement: Mapping[str, int]) -> Rewritten:
             density = density if condensed is None else condensed
         elif (system := linear_system(curve)) is not None:
             density, step = on_plane(curve, system)
+            condensed = condensed_plane(system, errors_of(curve), refinement.get(name, 0))
+            density = density if condensed is None else condensed
         elif (nodes := node_count(curve, refinement.get(name, 0))) is not None:
             density, step = on_grid(curve, nodes, refinement.get(name, 0))
         else:
@@ -66,6 +69,8 @@ def is_line(curve: Curve) -> bool:
     is_flat = isinstance(prior, Flat) and is_open(prior.lower) and is_open(prior.upper)
     return (
         not others
+        # Named predictors make a plane, unless their population is a mixture.
+        and (not curve.columns or isinstance(prior, NormalMixture))
         and x.is_normal
         and (is_flat or is_plain_normal(x.latent) or isinstance(prior, NormalMixture))
         and (x.uncertain.all() or prior == x.population)
@@ -97,7 +102,7 @@ def condensed_line(curve: Curve, refinement: int) -> Expression | None:
     if not y_sigma.all():
         return None
     counts = [3, 3, *(7 + 3 * refinement if np.ptp(error.value) else 1 for error in errors)]
-    if 4 * np.prod(counts) > len(curve.y) or len(curve.y) < 1000 or refinement > 8:
+    if 4 * np.prod(counts) > len(curve.y) or len(curve.y) < FEWEST_POINTS or refinement > 8:
         return None
     columns = [curve.x, curve.y, np.log(x_sigma), np.log(y_sigma), rho]
     (x, y, x_sigma, y_sigma, rho), weights = on_tensor_grid(columns, counts)
@@ -167,7 +172,7 @@ def has_grid(curve: Curve) -> bool:
         return True
     if is_line(curve):
         return condensed_line(curve, 0) is not None
-    return linear_system(curve) is None
+    return linear_system(curve) is None or len(curve.y) >= FEWEST_POINTS
 
 
 def grid_error(curve: Curve, refinement: int, values: Values) -> float:
@@ -176,6 +181,10 @@ def grid_error(curve: Curve, refinement: int, values: Values) -> float:
         if (coarse := condensed_line(curve, refinement)) is None:
             return 0.0
         fine = on_line(curve)[0].sum()
+    elif (system := linear_system(curve)) is not None:
+        if (coarse := condensed_plane(system, errors_of(curve), refinement)) is None:
+            return 0.0
+        fine = on_plane(curve, system)[0].sum()
     elif (nodes := node_count(curve, refinement)) is None:
         return 0.0
     else:
