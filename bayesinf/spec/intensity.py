@@ -14,9 +14,18 @@ from bayesinf.spec.arrays import Array, Random
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.joint import Along, Formula, JointShape, along
 from bayesinf.spec.event_table import listed
-from bayesinf.spec.expressions.columns import UNNAMED, at_each, columns_in, numbers_at, stand_in
+from bayesinf.spec.expressions.columns import (
+    UNNAMED,
+    at_each,
+    columns_in,
+    has_parameters,
+    numbers_at,
+    stand_in,
+)
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
-from bayesinf.spec.expressions.graph import is_never_negative
+from bayesinf.spec.expressions.graph import is_never_negative, swapping, transform
+from bayesinf.spec.expressions.interpolation import FEWEST, integrals_of_one_column, interpolated
+from bayesinf.spec.expressions.quadrature import has_integral
 from bayesinf.spec.expressions.separation import product
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate
 from bayesinf.spec.factors import Factor, Integrated, Rows, Simulated, Single
@@ -185,6 +194,35 @@ class Intensity:
             return self.spectrum.total
         return apply("add", 0.0, *(product(t.size, t.kept(self.region)) for t in self.terms))
 
+    @cached_property
+    def _normalisers(self) -> list[tuple[Expression, str]]:
+        """The integrals that differ from event to event through one column, such as its error."""
+        factors = (factor for term in self.terms for factor in term.factors if factor.needs)
+        found = ((f, pair) for f in factors for pair in integrals_of_one_column(f.log_density))
+        return [pair for factor, pair in found if pair[1] in factor.needs]
+
+    def normalisers_at(self, rows: Mapping[str, Any]) -> list[tuple[Expression, Expression]]:
+        """Those that are worth interpolating for these events, each with its values."""
+        return [
+            (integral, interpolated(integral, column, values))
+            for integral, column in self._normalisers
+            if isinstance(values := rows[column], np.ndarray)
+            and values.shape[-1:] == (values.size,)
+            if values.size >= FEWEST
+        ]
+
+    def at(self, expression: Expression, rows: Mapping[str, Any]) -> Expression:
+        """An expression of one event, at each of these."""
+        shape, known = np.broadcast_shapes(*map(np.shape, rows.values())), dict(rows)
+        for i, (integral, values) in enumerate(self.normalisers_at(rows)):
+            known[name := f" normaliser {i}"] = values
+            (expression,) = transform([expression], swapping(integral, stand_in(name)))
+        return broadcast_to(at_each(expression, known), shape)
+
+    @cached_property
+    def has_integrals(self) -> bool:
+        return has_integral(self.log_value) or has_integral(self.kept)
+
     def is_negative(self, events: Rows) -> Expression:
         """Whether it dips below zero anywhere in the range."""
         if all(is_never_negative(t.size) and not t.may_be_negative for t in self.terms):
@@ -204,7 +242,20 @@ class Intensity:
                 rows[factor.column] = broadcast_to(place, some.shape)
             parts += [rows] * bool(peaked)
         joined = {column: concatenate([part[column] for part in parts]) for column in probes}
-        return (self.spectrum.total < 0) | (np.min(at_each(self.value, joined)) < 0)
+        # Where no parameter moves them, the probes are plain numbers.
+        joined = {c: np.asarray(v) if isinstance(v, Constant) else v for c, v in joined.items()}
+        lowest = np.min(self.at(self.value, self._deciding(joined)))
+        return (self.spectrum.total < 0) | (lowest < 0)
+
+    def _deciding(self, probes: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A sum of two fixed shapes first goes negative where one has its largest share."""
+        densities = [term.density for term in self.terms]
+        is_pair = len(densities) == 2 and not any(term.may_be_negative for term in self.terms)
+        if not is_pair or has_parameters(*densities):
+            return probes
+        a, b = (numbers_at(density, probes, _length(probes)) for density in densities)
+        chosen = [np.argmax(own / np.maximum(a + b, 1e-300)) for own in (a, b)]
+        return {column: values[chosen] for column, values in probes.items()}
 
     def _probes(self, events: Rows) -> Rows:
         """A grid that reaches the corners. Other columns take the values that they are seen at."""

@@ -102,6 +102,19 @@ def test_an_acceptance_with_a_resolution_for_each_event():
     assert set(bi.simulate(model, {"tau": 2}, seed=1).observations["e"].values["dt"]) <= set(dt)
 
 
+@pytest.mark.parametrize("distinct", [3, 30_000])
+def test_the_normalisations_of_many_events_are_interpolated(distinct):
+    rng = np.random.default_rng(0)
+    t, dt = rng.uniform(0, 3, 30_000), np.resize(rng.lognormal(-2, 1, distinct), 30_000)
+    shape = bi.Normal(bi.Parameter("m", bi.Flat()), bi.Column("dt")) * bi.Shape(lambda t: t)
+    events = bi.Events("e", {"t": t, "dt": dt}, shape, range=(0, 3))
+    error = stats.norm(1, dt)
+    area = error.cdf(3) - error.cdf(0) + dt**2 * (error.pdf(0) - error.pdf(3))
+    exact = np.log(t / area) + error.logpdf(t)
+    found = evaluate_at(events.pointwise, {"m": 1})
+    np.testing.assert_allclose(found[exact > -600], exact[exact > -600], atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("shape", "resolution", "message"),
     [

@@ -12,6 +12,7 @@ from bayesinf.results.solution import Solution
 from bayesinf.results.summaries.verdict import leading
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.graph import evaluate
+from bayesinf.spec.expressions.quadrature import settled
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -86,6 +87,7 @@ def to_arviz(
                 if integrated.shape == data.shape and observation.latent_values
                 else observation.pointwise
             )
+            term = settled(term, lambda: solution.plan.values(solution.posterior.few_draws(), 0))
             pointwise = evaluate(np.atleast_1d(term), values)
             own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
             groups["log_likelihood"][key] = variable(own, pointwise, labels)

@@ -109,11 +109,12 @@ def argument_of(shape: Any) -> str | None:
 def _column_beside(shape: Any, joint: JointShape) -> str:
     if (name := argument_of(shape)) in joint.columns:
         return str(name)
-    if len(joint.columns) == 1:
+    # A function of another name may be meant for another column.
+    if is_unnamed(joint) or (len(joint.columns) == 1 and name is None):
         return joint.columns[0]
     raise SpecError(
         f"{shape} multiplies a shape in the columns {listed(joint.columns)}, and does not say "
-        f"which is its own. Write it as bi.Product({joint.columns[0]}=...)"
+        f"which is its own. Write it as bi.Product({name or joint.columns[0]}=...)"
     )
 
 

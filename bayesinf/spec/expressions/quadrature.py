@@ -231,7 +231,7 @@ def at_level(level: int) -> Callable[[Expression], Expression]:
     def settle(node: Expression) -> Expression:
         if isinstance(node, Integral):
             return node.at_level(level)
-        # Format 1 of saved fits holds three finished sums, of which the last only checks.
+        # An interpolation, or a fit saved in format 1, holds three sums. The last only checks.
         return node.children[min(level, 1)] if node.op == "integral" else node
 
     return settle

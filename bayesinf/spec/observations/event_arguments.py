@@ -32,7 +32,8 @@ def named(spectrum: Spectrum, present: list[Any] | None, ranges: Any, what: str)
         free = [column for column in present if column not in needed]
         ranged = [c for c in free if isinstance(ranges, Mapping) and c in ranges]
         by_argument = [column for column in free if column == argument_of(shape)]
-        for choices in by_argument, own, free, ranged:
+        hinted = list(dict.fromkeys(by_argument + ranged * (len(ranged) == 1)))
+        for choices in own, free, hinted:
             if len(choices) == 1 and isinstance(choices[0], str):
                 return choices[0]
         raise SpecError(

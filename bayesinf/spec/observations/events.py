@@ -15,26 +15,30 @@ from bayesinf.spec.arrays import Array, Random, Reading, check_name, frozen, is_
 from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.event_table import EventTable, column_names, listed, read_columns, require_lists
-from bayesinf.spec.expressions.columns import UNNAMED, at_each, columns_in
+from bayesinf.spec.expressions.columns import UNNAMED, columns_in
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
-from bayesinf.spec.expressions.quadrature import settled
-from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, total
+from bayesinf.spec.expressions.shaping import broadcast_to, total
 from bayesinf.spec.factors import Rows, Single
 from bayesinf.spec.intensity import Intensity
 from bayesinf.spec.observations import event_arguments as arguments
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
-from bayesinf.spec.observations.counting import Categories, Counts
-from bayesinf.spec.observations.event_histograms import Projection, counted, expected_in, summed
+from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.observations.event_histograms import (
+    Projection,
+    binned_excess,
+    counted,
+    expected_in,
+    histograms,
+    summed,
+)
 from bayesinf.spec.observations.picture import Median, Picture
 from bayesinf.spec.region import Region
 from bayesinf.spec.simulation_error import require_one_acceptance, simulation_error, simulations
 from bayesinf.spec.spectrum import Spectrum
 from bayesinf.spec.units import Unit
 
-#: For the goodness of fit in several columns, the most cells, and the events wanted in each.
-_MOST_CELLS, _IN_A_CELL = 600, 5
-#: The rule of an integral is chosen at this many of the draws, and of the events in each column.
-_FEW_DRAWS, _SPOT_CHECKS = 8, 24
+#: The rule of an integral is chosen at this many of the events in each column.
+_SPOT_CHECKS = 24
 
 
 @component
@@ -218,10 +222,6 @@ class Events(Observation):
                     "spans both and exclude=[(lower, upper)] for the gap between them"
                 )
 
-    def _at(self, expression: Expression, rows: Mapping[str, Any]) -> Expression:
-        shape = np.broadcast_shapes(*(np.shape(values) for values in rows.values()))
-        return broadcast_to(at_each(expression, rows), shape)
-
     @cached_property
     def expected_count(self) -> Expression:
         """The events that the yields put in the region."""
@@ -234,7 +234,7 @@ class Events(Observation):
                 "Give each term a shape in that column"
             )
         # Each real event stands for 1 / kept of those before the cut.
-        return len(self.data) / total(1 / self._at(kept, self.fitted))
+        return len(self.data) / total(1 / self.intensity.at(kept, self.fitted))
 
     @property
     def scale(self) -> Any:
@@ -255,7 +255,7 @@ class Events(Observation):
             rows = {UNNAMED: self._in_own_unit("values", x, self._what("x"))}
         clipped = {c: np.clip(values, *self.region.range(c)) for c, values in rows.items()}
         inside = self.region.without_gaps.holds(rows)
-        return self.scale * self._at(self.intensity.value, clipped) * inside
+        return self.scale * self.intensity.at(self.intensity.value, clipped) * inside
 
     def as_data(self, given: Any, what: str) -> Array:
         if not self._has_columns:
@@ -282,7 +282,7 @@ class Events(Observation):
             what = f"the value of {column!r}" if column else "the value"
             inside = self.region.without_gaps.holds({column: x})
             require(inside, x, self._what(what), "it must lie in the fitted range")
-        return self._at(self.intensity.share(places), rows)
+        return self.intensity.at(self.intensity.share(places), rows)
 
     def views(self, x: Any = None) -> Sequence[Projection]:
         """The projection on each column that is modelled, or on the one that x names."""
@@ -299,29 +299,10 @@ class Events(Observation):
 
     def as_points(self, bins: Any = None) -> Counts:
         """The histogram of each column, one after another."""
-        views = self.views()
-        parts = [view.as_points(bins) for view in views]
-        if len(parts) == 1:
-            return parts[0]
-        labels = [view.column for view, part in zip(views, parts, strict=True) for _ in part.x]
-        counts, x = np.concatenate([(part.observed, part.x) for part in parts], axis=1)
-        expected = concatenate([part.expected for part in parts])
-        return Counts(self.name, counts, expected, x=x, labels=labels)
+        return histograms(self.views(), bins)
 
     def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
-        # The likelihood of unbinned events says little of their shape, so they are binned.
-        views, bins = self.views(), None
-        if len(views) > 1:
-            bins = max(int(min(len(self.data) / _IN_A_CELL, _MOST_CELLS) ** (1 / len(views))), 2)
-        borders = {view.column: view.bins(bins)[0][1:] for view in views}
-        counts, expected = self.in_cells(borders)
-        expected = settled(expected, lambda: {k: v[:_FEW_DRAWS] for k, v in values.items()})
-        if len(views) > 1 and statistic is None:
-            statistic = _misfit([len(places) + 1 for places in borders.values()], self.extended)
-        if self.extended:
-            return Counts(self.name, counts, expected).excess(values, count, statistic, rng)
-        shares = Categories(self.name, counts, expected / total(expected))
-        return shares.excess(values, count, statistic, rng)
+        return binned_excess(self, values, count, statistic, rng)
 
     def at_expectation(self, point: Mapping[str, Any]) -> Self:
         raise SpecError(f"Events {self.name!r} have no expected data; use binned Counts")
@@ -340,21 +321,24 @@ class Events(Observation):
         terms = [-mean - lgamma(count + 1) if self.extended else -count * np.log(abs(mean))]
         if columns_in(intensity.kept):
             # Each event's density is normalised in the region, for its own given values.
-            terms.append(-total(np.log(abs(self._at(intensity.kept / mean, self.fitted)))))
+            terms.append(-total(np.log(abs(self.intensity.at(intensity.kept / mean, self.fitted)))))
         terms += simulation_error(intensity, self.fitted, self._what("").rstrip(": "))
         return wall(intensity.is_negative(self.fitted), apply("add", *terms))
 
     def log_intensity(self, rows: Mapping[str, Any]) -> Expression:
-        return self._at(self.intensity.log_value, rows)
+        return self.intensity.at(self.intensity.log_value, rows)
 
     @property
     def spot_check(self) -> Expression:
         """Holds each integral of the likelihood, for some events that span every column."""
         count = len(self.data)
+        if not self.intensity.has_integrals:
+            return Constant(0.0)
         ranks = np.linspace(0, count - 1, min(count, _SPOT_CHECKS)).astype(int)
         chosen = np.unique([np.argsort(values)[ranks] for values in self.fitted.values()])
         rows = {column: values[chosen] for column, values in self.fitted.items()}
-        found = self.log_intensity(rows) + self._at(self.intensity.kept, rows)
+        found = self.log_intensity(rows) + self.intensity.at(self.intensity.kept, rows)
+        found += sum(total(values) for _, values in self.intensity.normalisers_at(self.fitted))
         return total(found) + (0.0 if columns_in(self.intensity.kept) else self.intensity.kept)
 
     def log_density(self, data: Expression) -> Expression:
@@ -389,7 +373,10 @@ class Events(Observation):
     def _with_rows(self, rows: Rows) -> "Events":
         kept = {column: frozen(np.array(values, float)) for column, values in rows.items()}
         values = EventTable.of(kept) if self._has_columns else kept[UNNAMED]
-        return self.replace(values=values, labels=None)
+        new = self.replace(values=values, labels=None)
+        # The formulas of the shapes do not depend on the events, so toys build them only once.
+        vars(new)["intensity"] = self.intensity
+        return self if new == self else new
 
     def simulated(self, point: Mapping[str, Any], rng: Random) -> "Events":
         return self._with_rows(self._as_rows(self.draw(point, rng)))
@@ -437,19 +424,3 @@ class Events(Observation):
 
 def _field_of(column: str) -> str:
     return f"values[{column!r}]" if column else "values"
-
-
-def _misfit(shape: Sequence[int], extended: bool) -> Statistic:
-    """The deviances of the whole table and of each projection, each in units of its own spread."""
-    from scipy.special import kl_div
-
-    axes = set(range(len(shape)))
-
-    def misfit(counts: Array, expected: Array) -> float:
-        tables = np.reshape([counts, expected], (2, *shape))
-        if not extended:
-            tables[1] *= counts.sum() / expected.sum()
-        sums = [tables.sum(tuple(1 + other for other in axes - {axis})) for axis in axes]
-        return sum(kl_div(*table).sum() / np.sqrt(table[0].size) for table in (tables, *sums))
-
-    return misfit
