@@ -11,6 +11,7 @@ from .readers.hepdata.reading import read_hepdata as read_hepdata
 from .readers.histfactory.reading import read_histfactory as read_histfactory
 from .readers.histfactory.reading import read_patchset as read_patchset
 from .release import __version__ as __version__
+from .results.best_fit import best_fit as best_fit
 from .results.compare import compare as compare
 from .results.comparison.hypotheses import update as update
 from .results.comparison.odds import Odds as Odds

@@ -22,9 +22,10 @@ from bayesinf.report import files
 
 _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
-    "spec/expressions/operations.py",
-    "spec/expressions/forms.py",
-    "spec/expressions/fixed_matvec.py",
+    *(
+        f"spec/expressions/{name}.py"
+        for name in "operations forms fixed_matvec bessel_order".split()
+    ),
     "compiler/lowering.py",
     "compiler/pymc_model.py",
     *(f"backend/{name}.py" for name in "cache driver elementary graph kernel loops".split()),

@@ -88,7 +88,7 @@ def _function_for(step: Any) -> Any:
     def call(*inputs: float) -> float:
         with numba.objmode(value="float64"):
             value = in_python(*inputs)
-        return value
+        return value  # noqa: RET504  # numba allows no return within the block.
 
     return numba.njit(call)
 

@@ -49,7 +49,7 @@ class Blueprint:
     def of(cls, plan: Plan) -> "Blueprint":
         def program(variables: Sequence[Free | Observed]) -> Program:
             roots: list[Expression] = [a for v in variables for a in v.arguments.values()]
-            settled = transform(roots, at_level(plan.choices.level))
+            settled = transform(roots, at_level(plan.choices.integral_rule))
             return Program.of(simplify(settled, plan.layout))
 
         free, observed = free_variables(plan.layout), observed_variables(plan)

@@ -8,7 +8,7 @@ import numpy as np
 from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
-from bayesinf.spec.arrays import as_array, require
+from bayesinf.spec.arrays import as_array, read, require
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.expressions.shaping import stack, total
@@ -44,6 +44,7 @@ def check_point(model: Model, values: Mapping[Any, Any]) -> dict[str, Any]:
     """Values given by a user, each as a finite array of its parameter's shape."""
     point = {}
     for name, value in changes(values, {}, model.parameters, "parameter").items():
+        model.require_same_labels(name, "the value given", read(value, name).axes)
         value, shape = as_array(value, name), model.parameters[name].shape
         require(np.isfinite(value), value, name, "it must be finite")
         if value.shape not in (shape, ()):

@@ -13,7 +13,7 @@ from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.events import condense_events
 from bayesinf.compiler.rewrites.offsets import integrate_offsets
-from bayesinf.compiler.rewrites.reparametrise import Guide, decorrelate, free_bounds
+from bayesinf.compiler.rewrites.reparametrise import MemberData, decorrelate, free_bounds
 from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
@@ -39,16 +39,16 @@ class Choices:
 
     Attributes:
         centred: Whether hierarchical normals are sampled as they stand.
-        level: Which rule `bi.integral` uses.
+        integral_rule: How fine a rule `bi.integral` uses.
         refinement: How often the grid of each curve, or of each long list of events, has been
             made finer.
-        guides: What the data say of each hierarchical normal that they measure well.
+        member_data: What the data say of each hierarchical normal that they measure well.
     """
 
     centred: bool = False
-    level: int = 0
+    integral_rule: int = 0
     refinement: Mapping[str, int] = field(default_factory=dict)
-    guides: Mapping[str, Guide] = field(default_factory=dict)
+    member_data: Mapping[str, MemberData] = field(default_factory=dict)
 
     @property
     def true_x(self) -> Rewrite:
@@ -65,6 +65,7 @@ class Plan:
     Attributes:
         plain: The model as the user wrote it.
         model: The model after the exact rewrites.
+        unsummed: The same before the last of them, which sums over the discrete parameters.
         removed: What each rewrite took out, in the order in which they ran.
         layout: Where the parameters of `model` sit in the sampler's vector.
     """
@@ -76,17 +77,19 @@ class Plan:
         rewrites: Sequence[Rewrite] | None = None,
     ) -> None:
         self.plain, self.choices = plain, choices or Choices()
-        self.model = self.settled = _settled(plain, self.choices.level)
+        self.model = self.settled = _settled(plain, self.choices.integral_rule)
         self.removed: list[Removed] = []
         for rewrite in rewrites or (
             self.choices.true_x,
             self.choices.condensing,
             integrate_offsets,
             decorrelate,
-            partial(free_bounds, centred=self.choices.centred, guides=self.choices.guides),
+            partial(
+                free_bounds, centred=self.choices.centred, member_data=self.choices.member_data
+            ),
             sum_discrete,
         ):
-            before = self.model
+            before = self.unsummed = self.model
             self.model, removed = rewrite(before)
             self.removed += removed
             self.model = _keeping_parameters(before, self.model, removed)

@@ -212,7 +212,7 @@ def _joined(alike: Sequence[Observed]) -> Observed:
 
 
 def _joined_counts(channels: list[Any], plan: Plan) -> Observed:
-    expectations = transform([c.expected for c in channels], at_level(plan.choices.level))
+    expectations = transform([c.expected for c in channels], at_level(plan.choices.integral_rule))
     shapes = [np.broadcast_shapes(c.observed.shape, c.expected.shape) for c in channels]
     expected = join_expectations(plan.layout.as_picks(expectations), shapes, plan.layout)
     counts = np.concatenate([channel.observed for channel in channels], None)

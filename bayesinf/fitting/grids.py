@@ -8,8 +8,8 @@ from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Draws, Plan
 from bayesinf.compiler.rewrites import branches, true_x
 from bayesinf.compiler.rewrites.events import condense_events, panel_count
-from bayesinf.fitting.target import target_of
-from bayesinf.inference.starts import from_priors
+from bayesinf.fitting.target import priors_of
+from bayesinf.inference.search.starts import from_priors
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.base import Uninverted
 from bayesinf.spec.expressions.graph import evaluate
@@ -42,7 +42,9 @@ def finer_choices(plan: Plan, points: Array) -> Choices | None:
             after = _events_refinement(plan, observation, before, points)
         if after != before:
             refinement[name] = after
-    choices = replace(plan.choices, level=_integral_level(plan, values), refinement=refinement)
+    choices = replace(
+        plan.choices, integral_rule=_integral_level(plan, values), refinement=refinement
+    )
     return None if choices == plan.choices else choices
 
 
@@ -60,7 +62,7 @@ def _integral_level(plan: Plan, values: Draws) -> int:
             roots.append(observation.pointwise)
             sums.append((observation.pointwise.sum(), TOLERANCE))
     # Every event is divided by its shape's normalisation, so each counts the error once more.
-    return needed_level(roots, values, plan.choices.level, TOLERANCE / events, sums)
+    return needed_level(roots, values, plan.choices.integral_rule, TOLERANCE / events, sums)
 
 
 def _curve_refinement(plan: Plan, curve: Curve, refinement: int, values: Draws) -> int:
@@ -77,7 +79,7 @@ def _events_refinement(plan: Plan, events: Events, refinement: int, points: Arra
     points = points[np.arange(12) % len(points)]
     # One parameter at a time leaves the bulk, as it would on the way to another mode.
     if size := plan.layout.size:
-        away = from_priors(target_of(plan), np.random.default_rng(0).random(points.shape))
+        away = from_priors(priors_of(plan), np.random.default_rng(0).random(points.shape))
         leaves = np.arange(len(points))[:, None] % size == np.arange(size)
         points = np.unique(np.vstack([points, np.where(leaves, away, points)]), axis=0)
     values, alone = plan.values(points, 0), Model(events)

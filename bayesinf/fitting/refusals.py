@@ -1,20 +1,23 @@
 """What went wrong in a fit, in the words of the model."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesinf.compiler.plan import Draws, Plan
-from bayesinf.errors import ImpossibleData, ImproperError, SpecError
-from bayesinf.inference.convergence import R_HAT
+from bayesinf.backend.density import SamplerFailed
+from bayesinf.compiler.plan import Plan
+from bayesinf.errors import ConvergenceError, ImpossibleData, ImproperError, SpecError
 from bayesinf.inference.posterior import Posterior
-from bayesinf.inference.tails import Tail
+from bayesinf.inference.samplers.convergence import R_HAT
+from bayesinf.inference.search.scans import Unresolved
+from bayesinf.inference.search.starts import Nowhere
+from bayesinf.inference.search.survey import Diverges, TooNarrow
+from bayesinf.inference.search.tails import Tail
 from bayesinf.spec.arrays import Array, locate
-from bayesinf.spec.distributions.tabulated import Tabulated
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.expressions.printing import numbers
-from bayesinf.spec.model import Model
 
 
 class _Fault(NamedTuple):
@@ -93,10 +96,44 @@ def improper(plan: Plan, tail: Tail) -> ImproperError:
     )
 
 
+@contextmanager
+def in_the_models_words(plan: Plan) -> Iterator[None]:
+    """Turn what inference raises, which knows only positions, into an error that names things."""
+    try:
+        yield
+    except Nowhere as error:
+        raise nowhere(plan, error.point) from None
+    except Diverges as error:
+        raise improper(plan, error.tail) from None
+    except TooNarrow as error:
+        name = plan.layout.owner(error.position)[1]
+        raise SpecError(
+            f"the posterior of {name} is so narrow that floating point can hardly tell its values "
+            f"apart at {error.value:.17g}. Subtract a reference value from it and from the data, "
+            "before they are floats, and fit the difference"
+        ) from None
+    except Unresolved as error:
+        parameter, name = plan.layout.owner(error.position)
+        raise ConvergenceError(
+            f"the likelihood has too many peaks along {name} to be scanned: its prior, "
+            f"{parameter.prior}, takes over {error.cells} cells. Narrow that prior; for a period, "
+            "raise its lower end"
+        ) from None
+    except SamplerFailed as error:
+        raise ConvergenceError(
+            "NUTS could not take a step, since the gradient is zero or undefined around the mode. "
+            f"Look for a parameter that enters only through a comparison ({error})"
+        ) from None
+
+
 def unconverged(plan: Plan, posterior: Posterior) -> str:
     found = posterior.diagnostics
     if posterior.failure == "modes" or found is None:
-        return "the posterior has several modes, and their weights could not be found reliably"
+        return (
+            "the posterior has several modes or a plateau, whose weights could not be found "
+            "reliably. Narrow the priors of the parameters that it is nonlinear in, and compare "
+            "the pieces by their odds"
+        )
     if found.divergences > 0.0005 * found.draws:
         problem = (
             f"{found.divergences} of {found.draws} trajectories diverged, even with small steps"
@@ -113,18 +150,3 @@ def unconverged(plan: Plan, posterior: Posterior) -> str:
         f"NUTS did not converge: {problem}. Look for parameters that the data cannot tell apart, "
         "and for jumps in the likelihood; this error's .fit holds the unfinished draws"
     )
-
-
-def require_known_priors(model: Model, values: Draws, weights: Array) -> None:
-    """Refuse a posterior that rests on a part of an earlier one which its sample hardly reached."""
-    for name, parameter in model.parameters.items():
-        prior = parameter.prior
-        if isinstance(prior, Tabulated) and prior.guessed is not None:
-            share = np.max(
-                weights @ np.interp(values[name], prior.x, prior.guessed).reshape(len(weights), -1)
-            )
-            if share > 0.01:
-                raise SpecError(
-                    f"{100 * share:.0f} % of the posterior of {name!r} lies where the earlier fit "
-                    "behind its prior had too few draws to give a density; fit the data together"
-                )

@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesinf.compiler.plan import Plan
 from bayesinf.fitting.target import target_of
-from bayesinf.inference.modes import Nowhere, find_modes
+from bayesinf.inference.search.modes import first_mode
+from bayesinf.inference.search.starts import Nowhere
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.error_models import Asymmetric, Sigmas
 from bayesinf.spec.observations.base import Observation
@@ -21,17 +22,17 @@ def _symmetric(observation: Observation) -> Observation:
 
 
 def near_symmetric_modes(plan: Plan, rng: np.random.Generator) -> Array:
-    """Points about the modes that the model would have with symmetric errors, if it has others."""
+    """Points about the mode that the model would have with symmetric errors, if it has others."""
     model = plan.model.with_observations(map(_symmetric, plan.model.observations.values()))
     none = np.empty((0, plan.layout.size))
     if model.digest == plan.model.digest:
         return none
     easier = Plan(model, plan.choices, [lambda rewritten: (rewritten, [])])
     try:
-        chart, modes = find_modes(target_of(easier), rng)
+        space, mode, _ = first_mode(target_of(easier), rng)
     except Nowhere:
         return none
     z = rng.standard_normal((512, easier.layout.size)) * np.linspace(0, 3, 512)[:, None]
-    x = chart.evaluate(np.concatenate([mode.shape.colour(z) for mode in modes[:8]])).x
+    x = space.evaluate(mode.shape.colour(z)).x
     values = easier.layout.split(x)
     return np.hstack([values[name].reshape(len(x), -1) for name in plan.layout.parameters])

@@ -1,46 +1,149 @@
-"""From a model to its posterior, or to an error that says why there is none."""
+"""From a model to its posterior, stage by stage: rewrite, compile, search, weigh, check.
 
-from dataclasses import replace
+The one loop is that of the plan's choices. The modes or the draws can show that a grid is too
+coarse, or that a hierarchy needs other coordinates, and the stages then run again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from bayesinf.backend.density import SamplerFailed
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
-from bayesinf.errors import ConvergenceError
-from bayesinf.fitting import refusals
-from bayesinf.fitting.centring import guided_choices
+from bayesinf.errors import BayesinfError, ConvergenceError, ImpossibleData
+from bayesinf.fitting import hypotheses, refusals
+from bayesinf.fitting.centring import centred_by_data
 from bayesinf.fitting.grids import finer_choices
 from bayesinf.fitting.slivers import near_symmetric_modes
+from bayesinf.fitting.starts import start_in_layout
 from bayesinf.fitting.target import target_of
-from bayesinf.inference.exploration import explore
-from bayesinf.inference.modes import Nowhere
-from bayesinf.inference.posterior import Posterior, quietly, without_parameters
-from bayesinf.inference.survey import Diverges, survey
+from bayesinf.inference.posterior import Posterior, without_parameters
+from bayesinf.inference.search.survey import Survey, survey
+from bayesinf.inference.target import quietly
+from bayesinf.inference.weighing import weigh
 from bayesinf.report.progress import Progress
 from bayesinf.spec.model import Model
 
-# With nothing left to sample, this many draws are made of what was integrated out.
-_FREE_DRAWS = 4000
+# Each new plan has finer grids or other coordinates, and no model needs more than a few.
+_MOST_PLANS = 24
 
 
-def sample(
-    model: Model, seed: int, ess: float, progress: bool | None, quick: bool
-) -> tuple[Plan, Posterior]:
-    """Sample, and again for as long as the posterior shows that a choice of the plan was wrong."""
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of a fit.
+
+    Attributes:
+        seed: Fixes every random number.
+        ess: The fewest effective draws, or 0 for the default.
+        quick: Whether less precision will do, as for a toy.
+        start: Values of some parameters, from which the search is to climb too.
+    """
+
+    seed: int
+    ess: float = 0.0
+    quick: bool = False
+    start: Mapping[str, Any] = field(default_factory=dict)
+
+
+def sample(model: Model, request: Request, progress: bool | None) -> tuple[Plan, Posterior]:
+    choices = Choices()
     with Progress(progress) as bar, quietly():
-        plan = Plan(model)
-        while True:
-            outcome = _sample(plan, seed, ess, bar, quick)
-            if isinstance(outcome, Posterior):
-                if (choices := _after_sampling(plan, outcome)) is None:
-                    return plan, outcome
-                outcome = choices
-            plan = Plan(model, outcome)
+        for _ in range(_MOST_PLANS):
+            plan = Plan(model, choices)
+            outcome = _by_hypothesis(plan, request, bar) or _posterior(plan, request, bar)
+            if isinstance(outcome, Choices):
+                choices = outcome
+            elif (better := _check(plan, outcome)) is not None:
+                choices = better
+            else:
+                return plan, outcome
+    raise _unsettled()
 
 
-def _after_sampling(plan: Plan, posterior: Posterior) -> Choices | None:
+def search_only(
+    model: Model, request: Request, progress: bool | None
+) -> tuple[Plan, Survey | None]:
+    """The stages up to the search. There is no survey if nothing is left to sample."""
+    choices = Choices()
+    with Progress(progress) as bar, quietly():
+        for _ in range(_MOST_PLANS):
+            if not (plan := Plan(model, choices)).layout.size:
+                return plan, None
+            found = _search(plan, request, bar, np.random.default_rng(request.seed))
+            if isinstance(found, Survey):
+                return plan, found
+            choices = found
+    raise _unsettled()
+
+
+def _unsettled() -> ConvergenceError:
+    return ConvergenceError(
+        "the grids that stand in for this model's integrals do not settle; look for a jump or a "
+        "pole in a function that is integrated"
+    )
+
+
+def _search(
+    plan: Plan,
+    request: Request,
+    bar: Progress,
+    rng: np.random.Generator,
+    analysed: Model | None = None,
+) -> Survey | Choices:
+    """Compile and search; or return better choices, if the modes call for them."""
+    bar.update("compiling")
+    target = replace(
+        target_of(plan, bar, analysed=analysed),
+        starts=start_in_layout(plan, request.start),
+        fallback_starts=lambda: near_symmetric_modes(plan, rng),
+    )
+    with refusals.in_the_models_words(plan):
+        found = survey(target, rng)
+    u = np.array([mode.shape.mean for mode in found.modes])
+    return (
+        finer_choices(plan, found.space.evaluate(u).x)
+        or centred_by_data(plan, found.space, u[0])
+        or found
+    )
+
+
+def _posterior(
+    plan: Plan, request: Request, bar: Progress, analysed: Model | None = None, stream: int = 0
+) -> Posterior | Choices:
+    if not plan.layout.size:
+        if not np.isfinite(evidence := float(log_likelihood(plan.model))):
+            raise refusals.nowhere(plan, np.zeros(0))
+        return without_parameters(evidence, request.ess)
+    rng = np.random.default_rng([request.seed, stream] if stream else request.seed)
+    if isinstance(found := _search(plan, request, bar, rng, analysed), Choices):
+        return found
+    with refusals.in_the_models_words(plan):
+        return weigh(found, request.ess, rng, request.quick)
+
+
+def _by_hypothesis(plan: Plan, request: Request, bar: Progress) -> Posterior | Choices | None:
+    """A few discrete hypotheses, each fitted by itself. None if they must be fitted as a sum."""
+    parts = []
+    for i, (log_prior, given) in enumerate([] if request.quick else hypotheses.each_given(plan)):
+        try:
+            outcome = _posterior(given, request, bar, given.unsummed, stream=100 + i)
+        except ImpossibleData:
+            continue
+        except BayesinfError:  # The sum will tell whether it is one that matters.
+            return None
+        if isinstance(outcome, Choices):
+            return outcome
+        if outcome.failure or outcome.evidence is None:
+            return None
+        parts.append((log_prior, outcome))
+    return hypotheses.pooled_posterior(plan, parts, request.ess, request.seed) if parts else None
+
+
+def _check(plan: Plan, posterior: Posterior) -> Choices | None:
+    """Better choices, if the draws call for them."""
     choices = finer_choices(plan, posterior.few_draws())
     if (
         choices is None
@@ -51,28 +154,3 @@ def _after_sampling(plan: Plan, posterior: Posterior) -> Choices | None:
         # Data that are far from normal can leave a funnel which the plain hierarchy lacks.
         return replace(plan.choices, centred=True)
     return choices
-
-
-def _sample(plan: Plan, seed: int, ess: float, bar: Progress, quick: bool) -> Posterior | Choices:
-    if not plan.layout.size:
-        evidence = float(log_likelihood(plan.model))
-        if not np.isfinite(evidence):
-            raise refusals.nowhere(plan, np.zeros(0))
-        return without_parameters(evidence, 160 * int(np.ceil(max(_FREE_DRAWS, 1.2 * ess) / 160)))
-    bar.update("compiling")
-    rng = np.random.default_rng(seed)
-    target = replace(target_of(plan, bar), hints=lambda: near_symmetric_modes(plan, rng))
-    try:
-        chart, modes, _ = surveyed = survey(target, rng)
-        peaks = chart.evaluate(np.array([mode.shape.mean for mode in modes[:8]])).x
-        choices = finer_choices(plan, peaks) or guided_choices(plan, chart, modes[0].shape.mean)
-        return choices or explore(surveyed, ess, rng, quick)
-    except Nowhere as error:
-        raise refusals.nowhere(plan, error.point) from None
-    except Diverges as error:
-        raise refusals.improper(plan, error.tail) from None
-    except SamplerFailed as error:
-        raise ConvergenceError(
-            "NUTS could not start, since the gradient is zero or undefined around the mode. "
-            f"Look for a parameter that enters only through a comparison ({error})"
-        ) from None

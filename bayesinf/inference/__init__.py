@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: modes, NUTS, convergence, evidence and reweighting."""
+"""From a `Density` to a `Posterior`. Arrays in, arrays out: nothing here knows of specs."""

@@ -51,6 +51,14 @@ class Gaussian:
         squares = np.square(self.whiten(u)).sum(-1)
         return -0.5 * squares - self.log_volume - len(self.mean) * LOG_ROOT_2PI
 
+    def marginal(self, index: Array) -> Self:
+        """The law of some coordinates alone. The root may have more rows than columns."""
+        if self.is_diagonal:
+            return type(self)(self.mean[index], np.diag(self.root[index]))
+        rows = self.root[index]
+        is_square = rows.shape[0] == rows.shape[1]
+        return type(self)(self.mean[index], rows if is_square else np.linalg.qr(rows.T, "r").T)
+
     def moved(self, mean: Array, root: Array) -> Self:
         """The Gaussian that has this mean and root in our whitened coordinates."""
         if self.is_diagonal and root.ndim == 2:
@@ -88,6 +96,19 @@ class Gaussian:
         half = _power(spread, 0.5)
         root = half @ _power(half @ steepness @ half, -0.25)
         return self.moved(mean + root @ (root.T @ drift), root)
+
+
+def split(roots: Array, held: Array) -> tuple[Array, Array]:
+    """Whitened directions along which the held coordinates move, and those that leave them still.
+
+    `roots` is one matrix or a stack of them, with a row for each coordinate.
+    """
+    rows = roots[..., held, :]
+    rows = np.nan_to_num(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
+    turned = roots @ np.linalg.qr(rows.mT, "complete").Q if len(held) else roots.copy()
+    along, across = turned[..., : len(held)], turned[..., len(held) :]
+    across[..., held, :] = 0
+    return along, across
 
 
 def _power(matrix: Array, exponent: float, floor: float = 1e-30) -> Array:

@@ -1,26 +1,23 @@
-"""What sampling found, and the sizes at which its methods change."""
+"""What sampling found."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bayesinf.inference.convergence import Diagnostics
-from bayesinf.inference.modes import Mode
-from bayesinf.inference.nuts import CHAINS
 from bayesinf.inference.sample import BATCHES, Integral, Sample
-from bayesinf.inference.tails import Tail, march
-from bayesinf.inference.target import Chart
+from bayesinf.inference.samplers.convergence import Diagnostics
+from bayesinf.inference.search.modes import Mode
+from bayesinf.inference.search.survey import Tails
+from bayesinf.inference.target import Frame, quietly
 from bayesinf.spec.arrays import Array
 
-#: Up to PRECISE coordinates the targets of precision hold; up to WEIGHTED, weights are tried.
-PRECISE, WEIGHTED = 6, 12
-#: The fewest effective NUTS draws, where they are the answer and where they only guide it.
-ESS, GUIDING_ESS = 1000, 400
-#: Modes with less of the mass than this, in ln, get no chains of their own.
-MINOR = 8.0
+#: The names of the methods, as `fit.samplers` gives them.
+NUTS, IMPORTANCE = "NUTS", "importance sampling"
+ANNEALING, SMC = "annealed importance sampling", "sequential Monte Carlo"
+# At least so many equally weighted draws are resampled from a weighted sample.
+_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -29,15 +26,16 @@ class Posterior:
 
     Attributes:
         sample: The weighted points that all numbers come from.
-        draws: Equally weighted points, by chain and draw.
+        draws: Equally weighted points, by chain and draw. Unless they are the chains of NUTS, they
+            are resampled, and stand as one chain.
         statistics: The sampler's statistics for `draws`.
-        diagnostics: Those of the chains on the main mode.
+        diagnostics: Those of the chains, if `draws` are chains.
         integrate: Computes the evidence, or None where it cannot be trusted.
-        weighted: Whether `sample` is quasi-random, and not the draws themselves.
-        failure: "mixing", "precision" or "modes" if the answer cannot be trusted.
+        samplers: The method that gave `sample`, and then those that checked it.
+        failure: "mixing" or "modes" if the answer cannot be trusted.
         beyond: Points next to the posterior at which the density is zero or undefined.
-        chart: The coordinates of `modes`.
-        modes: The modes, heaviest first.
+        frame: The coordinates of `modes`. None if nothing was left to sample.
+        modes: The heaviest few.
         tails: The ends that have been marched along so far.
     """
 
@@ -46,47 +44,55 @@ class Posterior:
     statistics: dict[str, Array]
     diagnostics: Diagnostics | None
     integrate: Callable[[], Integral | None]
-    weighted: bool = False
+    samplers: tuple[str, ...] = ()
     failure: str = ""
     beyond: Array = field(default_factory=lambda: np.empty((0, 0)))
-    chart: Chart | None = None
+    frame: Frame | None = None
     modes: list[Mode] = field(default_factory=list)
-    tails: dict[tuple[int, bool], Tail] = field(default_factory=dict)
+    tails: Tails = field(default_factory=dict)
 
     @cached_property
     def evidence(self) -> Integral | None:
         with quietly():
             return self.integrate()
 
+    @property
+    def is_correlated(self) -> bool:
+        """Whether the sample's points are the draws of chains, and so worth less than one each."""
+        return self.samplers[:1] == (NUTS,)
+
     def few_draws(self, count: int = 24) -> Array:
         """Some of the draws, one a row, for checks that are dear."""
         chains, draws, size = self.draws.shape
         return self.draws.reshape(chains * draws, size)[:: max(1, chains * draws // count)]
 
-    @property
-    def suspect_ends(self) -> list[tuple[int, bool]]:
-        """The ends towards which the prior is improper, or may fall only as a power."""
-        if self.chart is None:
-            return []
-        suspect = self.chart.target.improper | self.chart.target.heavy
-        return [(position, bool(side)) for side, position in np.argwhere(suspect).tolist()]
 
-    def tail(self, position: int, upper: bool) -> Tail:
-        if (position, upper) not in self.tails:
-            assert self.chart is not None
-            with quietly():
-                chart = replace(self.chart, cuts=None)
-                self.tails[position, upper] = march(chart, self.modes[0], position, upper)
-        return self.tails[position, upper]
+def resampled_rows(sample: Sample, ess: float, rng: np.random.Generator) -> Array:
+    """The rows of equally weighted draws, as one chain."""
+    return sample.resampled(BATCHES * int(np.ceil(max(_DRAWS, 1.25 * ess) / BATCHES)), rng)[None]
 
 
-def quietly() -> Any:
-    """Overflow is routine while searching. NumPy keeps this setting for each thread."""
-    return np.errstate(all="ignore")
-
-
-def without_parameters(log_evidence: float, count: int) -> Posterior:
-    draws = np.empty((CHAINS, count // CHAINS, 0))
+def without_parameters(log_evidence: float, ess: float) -> Posterior:
+    """With nothing left to sample, the draws are only of what was integrated out."""
+    draws = np.empty((1, BATCHES * int(np.ceil(max(_DRAWS, 1.25 * ess) / BATCHES)), 0))
     statistics = {"lp": np.full(draws.shape[:2], log_evidence)}
     evidence = Integral(log_evidence, np.zeros(BATCHES))
     return Posterior(Sample.of_chains(draws), draws, statistics, None, lambda: evidence)
+
+
+def pooled(parts: Sequence[tuple[Sample, Integral]]) -> tuple[Sample, Integral]:
+    """The samples of exclusive hypotheses as one, each with the weight of its integral."""
+    log_weights = []
+    for sample, integral in parts:
+        own = sample.log_weights - np.logaddexp.reduce(sample.log_weights)
+        # Each batch is weighed by its own integral, which carries that error into every result.
+        batches = (
+            np.fmax(1 + integral.deviations - integral.deviations.mean(), 1e-3) / sample.shares
+        )
+        log_weights.append(integral.log + own + np.log(batches)[sample.batch])
+    sample = Sample(
+        np.concatenate([sample.x for sample, _ in parts]),
+        np.concatenate(log_weights),
+        np.concatenate([sample.batch for sample, _ in parts]),
+    )
+    return sample, Integral(np.logaddexp.reduce([part.log for _, part in parts]), sample.shares - 1)

@@ -9,12 +9,14 @@ from dataclasses import replace
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bayesinf.inference.modes import Nowhere
-from bayesinf.inference.posterior import PRECISE, Posterior
+from bayesinf.inference.posterior import Posterior, resampled_rows
 from bayesinf.inference.sample import Integral, Ranked, Sample
-from bayesinf.inference.survey import Diverges, survey
-from bayesinf.inference.tails import march
-from bayesinf.inference.target import Target
+from bayesinf.inference.search.modes import mode_at
+from bayesinf.inference.search.scans import Unresolved
+from bayesinf.inference.search.survey import Diverges, Survey, TooNarrow, survey_from
+from bayesinf.inference.search.tails import march
+from bayesinf.inference.settings import PRECISE
+from bayesinf.inference.target import Frame, Priors, Space, Target
 from bayesinf.spec.arrays import Array
 
 #: Above this Pareto shape the weights have no variance, and errors could not be stated.
@@ -22,10 +24,13 @@ PARETO_K = 0.5
 # The mass that may lie where the old sample does not reach.
 _UNSEEN = 1e-4
 _MOST_MARCHED = 12
+# The search of the new posterior sets out from the highest of so many of its points.
+_STARTS = 64
 
 
 def reweight(
     old: Posterior,
+    before: Priors,
     target: Target,
     log_ratio: Array,
     changed: Array,
@@ -36,6 +41,7 @@ def reweight(
 
     Args:
         old: The posterior that was sampled.
+        before: Its priors.
         target: The new density.
         log_ratio: ln(new / old) at the old points.
         changed: The coordinates whose priors differ.
@@ -45,9 +51,20 @@ def reweight(
     sample = _weighted(old, log_ratio, ess)
     if sample is None:
         return None
+    likeliest = sample.x[sample.resampled(_STARTS, rng)]
+    space = Space(target, Frame(likeliest[0]))
+    u = space.coordinates(likeliest)
+    start = u[space.evaluate(u).log_density.argmax()]
     try:
-        chart, modes, tails = survey(target, rng)
-    except (Diverges, Nowhere):
+        surveyed = survey_from(
+            space,
+            mode_at(space, start, iterations=100),
+            rng,
+            likeliest[:8] if len(old.modes) > 1 else None,
+        )
+    except (Diverges, TooNarrow, Unresolved):
+        return None
+    if not _is_covered(before, surveyed, sample, changed):
         return None
     shift = np.logaddexp.reduce(sample.log_weights) - np.logaddexp.reduce(old.sample.log_weights)
     moved = sample.shares - old.sample.shares
@@ -56,10 +73,11 @@ def reweight(
         before = old.evidence
         return before and Integral(before.log + shift, before.deviations + moved)
 
-    draws = sample.x[sample.resampled(old.draws[..., 0].size, rng)].reshape(old.draws.shape)
-    new = replace(old, sample=sample, draws=draws, statistics={}, integrate=integrate)
-    new = replace(new, chart=chart, modes=modes, tails=tails)
-    return new if _is_covered(old, new, changed) else None
+    draws = sample.x[resampled_rows(sample, ess, rng)]
+    new = replace(
+        old, sample=sample, draws=draws, statistics={}, diagnostics=None, integrate=integrate
+    )
+    return replace(new, frame=surveyed.space.frame, modes=surveyed.modes, tails=surveyed.tails)
 
 
 def _weighted(old: Posterior, log_ratio: Array, ess: float) -> Sample | None:
@@ -76,22 +94,27 @@ def _weighted(old: Posterior, log_ratio: Array, ess: float) -> Sample | None:
             return None
         total = np.logaddexp.reduce(sample.log_weights) - np.logaddexp.reduce(smoothed)
         sample = replace(sample, log_weights=smoothed + total)
-    if not old.weighted and old.diagnostics is not None:
+    if old.is_correlated and old.diagnostics is not None:
         effective *= min(1, old.diagnostics.ess / old.diagnostics.draws) * 2
     if effective < ess:
         return None
-    is_small = old.weighted and sample.x.shape[1] <= PRECISE
+    is_small = not old.is_correlated and sample.x.shape[1] <= PRECISE
     if is_small and max(Ranked(sample, column).limit_error() for column in sample.x.T) > 0.005:
         return None
     return sample
 
 
-def _is_covered(old: Posterior, new: Posterior, changed: Array) -> bool:
-    assert old.chart is not None
-    assert new.chart is not None
-    sample, before, after = new.sample, old.chart.target, new.chart.target
+def _is_covered(before: Priors, new: Survey, sample: Sample, changed: Array) -> bool:
+    after, u = new.space.target.priors, new.space.coordinates(sample.x)
     total = np.logaddexp.reduce([mode.log_mass for mode in new.modes])
-    u = new.chart.coordinates(sample.x)
+    for found in new.landscape.scans:
+        # A plateau has no mode, so each stretch of a rough scan must hold some of the points.
+        edges = found.table.quantile(
+            np.array([_UNSEEN, 1e-3, *np.arange(0.01, 1, 0.07), 1 - 1e-3, 1 - _UNSEEN])
+        )
+        held = np.bincount(np.searchsorted(edges, u[:, found.position]), minlength=len(edges) + 1)
+        if not found.is_smooth and not held[1:-1].all():
+            return False
     reach = np.sqrt(u.shape[1]) + 2
     for mode in new.modes:
         share = np.exp(mode.log_mass - total)
@@ -112,10 +135,10 @@ def _is_covered(old: Posterior, new: Posterior, changed: Array) -> bool:
                 if sample.weights @ last > _UNSEEN or len(changed) > _MOST_MARCHED:
                     return False
             if len(changed) <= _MOST_MARCHED and _gains_beyond(
-                before, after, sample, position, upper
+                before, new.space.target, sample, position, upper
             ):
                 tail = new.tails.get((position, upper)) or march(
-                    new.chart, new.modes[0], position, upper
+                    new.space, new.modes[0], position, upper
                 )
                 unseen = sign * tail.x[:, position] > (sign * x).max()
                 if np.exp(tail.log_mass[unseen] + new.modes[0].log_mass - total).sum() > _UNSEEN:
@@ -124,17 +147,17 @@ def _is_covered(old: Posterior, new: Posterior, changed: Array) -> bool:
 
 
 def _gains_beyond(
-    before: Target, after: Target, sample: Sample, position: int, upper: bool
+    before: Priors, after: Target, sample: Sample, position: int, upper: bool
 ) -> bool:
     """Whether the new prior favours the region past the last point more than the old one did."""
     x, sign = sample.x[:, position], 1 if upper else -1
-    was, now = ((target.upper if upper else target.lower)[position] for target in (before, after))
-    if sign * now > sign * was or after.tilt is None:
+    was, now = ((p.upper if upper else p.lower)[position] for p in (before, after.priors))
+    if sign * now > sign * was or after.extra_term is None:
         return True
     last, decades = sign * (sign * x).max(), 10.0 ** np.arange(13)
     points = np.tile(sample.x[sample.weights.argmax()], (len(decades) + 1, 1))
     points[1:, position] = (
         now + (last - now) / decades if np.isfinite(now) else last + sign * np.ptp(x) * decades
     )
-    ratios = after.tilt(points)[0]
+    ratios = after.extra_term(points)[0]
     return not ratios[1:].max() < ratios[0] + 2

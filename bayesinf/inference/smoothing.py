@@ -168,12 +168,12 @@ class Smoothed:
         """A quantile whose level is itself uncertain, by `shift` in each batch."""
         if level <= 0 or level >= 1:
             return self.ends[int(level >= 1)], self._end_errors[int(level >= 1)]
-        value = float(self.ranked.value_at(level))
+        value, least = self.ranked.quantile(level)
         density = np.exp(np.interp(value, self.centres, self.log_density))
         error = batch_error(self.ranked.deviations(level) + shift / density)
         # Where the sample is very precise, it is the bins that limit us.
         binning = 0.02 * np.interp(value, self.centres, np.gradient(self.centres)) * np.any(shift)
-        return value, float(np.hypot(error, binning))
+        return value, float(np.hypot(max(error, least), binning))
 
     def _jackknifed(self) -> Array:
         """The log density, and then the same without each batch in turn."""

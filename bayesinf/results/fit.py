@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from bayesinf.compiler.plan import Plan, require_model
 from bayesinf.errors import SpecError, as_fit
 from bayesinf.fitting.arguments import check_ess, check_seed
+from bayesinf.fitting.stages import Request
+from bayesinf.fitting.starts import check_start
 from bayesinf.inference.posterior import Posterior
 from bayesinf.report import files
 from bayesinf.results.checks import predictions
@@ -35,15 +37,21 @@ if TYPE_CHECKING:
 
 
 def fit(
-    model: Model, seed: int | None = None, ess: float | None = None, progress: bool | None = None
+    model: Model,
+    seed: int | None = None,
+    ess: float | None = None,
+    progress: bool | None = None,
+    start: Any = None,
 ) -> Fit:
-    """Sample the posterior with NUTS, for as long as it takes to converge.
+    """Find and sample the posterior, until two methods agree on it.
 
     Args:
         model: What to fit. It needs no starting values and no tuning.
         seed: The same seed gives the same numbers. Without one, `fit.seed` tells which was used.
         ess: Asks for at least this many effective draws of every parameter.
         progress: True or False to decide; by default a bar appears on long work.
+        start: Values of some parameters: one more place for the search to look, for a peak so
+            narrow that nothing else points to it. They change no answer that the search gets right.
 
     Raises:
         SpecError: The data are impossible, or the density is undefined where it matters.
@@ -51,7 +59,9 @@ def fit(
         ConvergenceError: The sampler cannot vouch for the answer.
     """
     model, seed = require_model(model, "fit"), check_seed(seed)
-    return Fit(solve(model, seed, check_ess(ess), progress))
+    return Fit(
+        solve(model, Request(seed, check_ess(ess), start=check_start(model, start)), progress)
+    )
 
 
 def load(path: Any) -> Fit:
@@ -82,6 +92,11 @@ class Fit:
     def seed(self) -> int:
         """The seed that reproduces it."""
         return self.solution.seed
+
+    @property
+    def samplers(self) -> tuple[str, ...]:
+        """The name of the method that gave the numbers, and then of those that checked them."""
+        return self.solution.posterior.samplers
 
     @property
     def method(self) -> str:
@@ -170,7 +185,7 @@ class Fit:
         """The Gaussian approximation: `.mode`, `.covariance` and `.log_evidence`."""
         from bayesinf.results.summaries import maxima
 
-        return maxima.laplace(self.solution)
+        return maxima.laplace(maxima.Located.of(self.solution))
 
     def predict(self, observation: str, x: Any = None, scatter: bool = False) -> Marginal:
         """The marginal of an observation's expectation, at its own points or at new x.

@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesinf.errors import SpecError
 from bayesinf.results.estimate import ONE_SIGMA
-from bayesinf.results.summaries import display, means, probabilities
+from bayesinf.results.summaries import display, means, probabilities, rare_values
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import Array, Shape
 
@@ -103,7 +103,7 @@ class Marginal:
     @property
     def probabilities(self) -> dict[float, Any]:
         """For a discrete quantity, the probability of each value."""
-        return probabilities.of_each_value(self.quantity)
+        return rare_values.probabilities(self.quantity)
 
     def likelihood(self, values: Any, log: bool = False) -> Any:
         """p(data | this parameter) at these values, with all the others integrated out.
@@ -116,9 +116,9 @@ class Marginal:
 
     def as_prior(self) -> Any:
         """This posterior as a distribution, to be the prior of the next analysis."""
-        from bayesinf.results.summaries import likelihoods
+        from bayesinf.results.summaries.as_prior import as_prior
 
-        return likelihoods.as_prior(self.quantity)
+        return as_prior(self.quantity)
 
     def plot(
         self,

@@ -21,7 +21,7 @@ def to_pymc(model: Model) -> Any:
     """
     plan = Plan(require_model(model, "to_pymc"))
     if has_grids(plan):
-        plan = Plan(model, replace(fit(model, seed=0).plan.choices, guides={}))
+        plan = Plan(model, replace(fit(model, seed=0).plan.choices, member_data={}))
     built = build(blueprint := Blueprint.of(plan))
     name_parameters(built, blueprint)
     return built.model

@@ -9,9 +9,12 @@ from typing import Any
 
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.errors import ConvergenceError, SpecError
-from bayesinf.fitting import refusals, stages
+from bayesinf.fitting import earlier_fits, refusals, stages
+from bayesinf.fitting.stages import Request
+from bayesinf.fitting.target import priors_of, target_of
 from bayesinf.inference.posterior import Posterior
-from bayesinf.inference.tails import Tail
+from bayesinf.inference.search.tails import Tail, march
+from bayesinf.inference.target import Priors, Space, Target, quietly
 from bayesinf.results import thinning, versions
 from bayesinf.spec.expressions.expression import Expression, as_expression
 from bayesinf.spec.expressions.graph import names, substitute
@@ -33,6 +36,7 @@ class Solution:
         method: "sampled"; or, after a change of priors, "resampled" or "refitted".
         origin: The sampled solution that a resampled one was made from.
         changed: The parameters whose priors differ from those of `origin`.
+        request: What the user asked for, where this process made the fit.
         made_with: The versions that a loaded fit was made with.
         quantities: The quantities that were last asked for, by the digests of their expressions.
     """
@@ -47,12 +51,15 @@ class Solution:
     origin: Solution | None = None
     changed: tuple[str, ...] = ()
     made_with: Mapping[str, str] | None = None
+    request: Request | None = None
     quantities: dict[bytes, Any] = field(default_factory=dict, init=False)
     _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
+    _compiled: list[Target] = field(default_factory=list, init=False)
     _thinned: dict[int, Solution] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        refusals.require_known_priors(self.model, self.sample_values, self.posterior.sample.weights)
+        weights = self.posterior.sample.weights
+        earlier_fits.require_known_priors(self.model, self.sample_values, weights)
 
     def __deepcopy__(self, memo: Any) -> Solution:
         return self
@@ -72,6 +79,27 @@ class Solution:
         """Every parameter at each equally weighted draw."""
         chains, draws, size = self.posterior.draws.shape
         return self.plan.values(self.posterior.draws.reshape(chains * draws, size), [self.seed, 1])
+
+    @cached_property
+    def priors(self) -> Priors:
+        """What the priors say of each sampled coordinate."""
+        return priors_of(self.plan)
+
+    def space(self) -> Space:
+        """The density in the posterior's coordinates. The first call compiles it."""
+        assert self.posterior.frame is not None
+        if not self._compiled:
+            self._compiled.append(target_of(self.plan))
+        return Space(self._compiled[0], self.posterior.frame)
+
+    def tail(self, position: int, upper: bool) -> Tail:
+        """One far end of the posterior, which is marched along when it is first asked for."""
+        tails = self.posterior.tails
+        if (position, upper) not in tails:
+            with quietly():
+                space = self.space().reframed(cuts=None)
+                tails[position, upper] = march(space, self.posterior.modes[0], position, upper)
+        return tails[position, upper]
 
     def tail_values(self, tail: Tail) -> Draws:
         """Every parameter along one far end of the posterior."""
@@ -111,12 +139,12 @@ class Solution:
         return self._thinned[count]
 
 
-def solve(
-    model: Model, seed: int, ess: float, progress: bool | None, quick: bool = False
-) -> Solution:
-    """Fit a model, with arguments that are checked. `quick` asks for less precision."""
-    plan, posterior = stages.sample(model, seed, ess, progress, quick)
-    found = Solution(model, seed, plan, posterior, refusals.walls(plan, posterior.beyond), ess)
+def solve(model: Model, request: Request, progress: bool | None) -> Solution:
+    """Fit a model, with arguments that are checked."""
+    plan, posterior = stages.sample(model, request, progress)
+    posterior = earlier_fits.with_their_errors(plan, posterior, request.seed)
+    walls = refusals.walls(plan, posterior.beyond)
+    found = Solution(model, request.seed, plan, posterior, walls, request.ess, request=request)
     if posterior.failure:
         raise ConvergenceError(refusals.unconverged(plan, posterior), found)
     return found
@@ -124,4 +152,6 @@ def solve(
 
 def refit(solution: Solution, model: Model) -> Solution:
     """Another model, fitted with the same seed and precision."""
-    return solve(model, solution.seed, solution.requested_ess, None)
+    given = solution.request.start if solution.request else {}
+    start = {name: value for name, value in given.items() if name in model.parameters}
+    return solve(model, Request(solution.seed, solution.requested_ess, start=start), None)

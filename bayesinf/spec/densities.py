@@ -9,6 +9,7 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, require
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_difference
+from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import gammaln, where
 
@@ -20,6 +21,26 @@ def wall(beyond: Operand, log_density: Expression) -> Expression:
     if isinstance(beyond, Constant) and not beyond.value.any():
         return log_density
     return apply("wall", beyond, log_density)
+
+
+def walled_logarithms(log_likelihood: Expression) -> Expression:
+    """A sum in which the logarithm of a negative density is zero likelihood, and not NaN."""
+
+    def terms(node: Expression) -> tuple[Expression, ...]:
+        return node.children if node.op in ("add", "sum") else ()
+
+    done: dict[bytes, Expression] = {}
+    for node in postorder([log_likelihood], terms, lambda node: node.digest):
+        factors = node.children if node.op == "multiply" else (node,)
+        weights = [f.value for f in factors if isinstance(f, Constant)]
+        logs = [f for f in factors if f.op in ("log", "log1p", "xlogy")]
+        if terms(node):
+            done[node.digest] = node.rebuild([done[term.digest] for term in terms(node)])
+        elif len(logs) == 1 == len(factors) - len(weights) and all((w >= 0).all() for w in weights):
+            done[node.digest] = wall(logs[0].children[-1] < -(logs[0].op == "log1p"), node)
+        else:
+            done[node.digest] = node
+    return done[log_likelihood.digest]
 
 
 def xlogy(x: Operand, y: Operand) -> Expression:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import BayesinfError, SpecError
+from bayesinf.fitting.stages import Request
 from bayesinf.results.fit import Fit
 from bayesinf.results.solution import solve
 from bayesinf.spec.model import Model
@@ -40,7 +41,7 @@ class Job:
     def outcome(self, model: Model) -> Outcome:
         seed = int.from_bytes(sha256(b"%d" % self.seed + model.digest).digest()[:6])
         try:
-            fit = Fit(solve(model, seed, 0, False, self.quick))
+            fit = Fit(solve(model, Request(seed, quick=self.quick), False))
             row = _as_row(self.statistic(fit))
         except Misuse:
             raise

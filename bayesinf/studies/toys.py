@@ -10,11 +10,11 @@ from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
 from bayesinf.fitting.arguments import check_seed
 from bayesinf.results.fit import Fit
-from bayesinf.spec.arrays import Array, read
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate_at, names
-from bayesinf.spec.model import Model, changes
+from bayesinf.spec.model import Model
 from bayesinf.spec.parameter import Parameter
 
 
@@ -40,7 +40,7 @@ class Truth:
         if not isinstance(truth, Fit | Mapping | None):
             raise SpecError(f"truth is a dict of values or a fit, not a {type(truth).__name__}")
         self.varied = check_point(model, varied or {})
-        values = _given_values(model, truth) if isinstance(truth, Mapping) else {}
+        values = check_point(model, truth) if isinstance(truth, Mapping) else {}
         self.source = truth if isinstance(truth, Fit) else sorted(values.items())
         self.given = values | self.varied
         self.following = _following(model, self.given)
@@ -119,12 +119,6 @@ class Truth:
             else:
                 point[parameter.name] = _peak(parameter, point)
         return point
-
-
-def _given_values(model: Model, truth: Mapping[Any, Any]) -> dict[str, Any]:
-    for name, value in changes(truth, {}, model.parameters, "parameter").items():
-        model.require_same_labels(name, "the truth", read(value, name).axes)
-    return check_point(model, truth)
 
 
 def _require_same_parameters(model: Model, fitted: Model) -> None:

@@ -12,7 +12,7 @@ from bayesinf.backend.transform import Transform
 from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.plan import Plan
 from bayesinf.fitting.target import target_of
-from bayesinf.inference.target import Chart
+from bayesinf.inference.target import Frame, Space
 from bayesinf.spec.parameter import typical_point
 
 
@@ -142,8 +142,8 @@ def test_an_expectation_of_exactly_zero_has_a_gradient():
 def test_fractional_and_huge_counts_keep_their_digits(count):
     s = bi.Parameter("s", bi.Flat())
     model, sigma = bi.Model(bi.Counts("n", count, count + s * count**0.5)), count**-0.5
-    chart = Chart(target_of(Plan(model)), np.zeros(1))
-    drop = np.diff(chart.evaluate(np.array([[0.0], [1.0]])).raw)[0]
+    space = Space(target_of(Plan(model)), Frame(np.zeros(1)))
+    drop = np.diff(space.evaluate(np.array([[0.0], [1.0]])).raw)[0]
     exact = count * (np.log1p(sigma) - sigma) if count < 1e7 else -0.5 + sigma / 3
     assert drop == pytest.approx(exact, abs=1e-7)
 

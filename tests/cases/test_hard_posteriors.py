@@ -6,8 +6,6 @@ from oracles import Grid, assert_close
 from scipy import special, stats
 
 import bayesinf as bi
-from bayesinf.inference import modes, ridge
-from bayesinf.inference.posterior import quietly
 
 EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
@@ -141,21 +139,6 @@ def test_both_branches_of_a_ridge_count(error):
     assert_matches(bi.fit(model, seed=1), "g", grid)
 
 
-def test_a_mixture_reaches_the_far_end_of_a_ridge(monkeypatch):
-    monkeypatch.setattr(ridge, "straighten", lambda *_: None)
-    model, grid = two_branches(0.1)
-    assert_matches(bi.fit(model, seed=1), "g", grid)
-
-
-def test_the_far_end_of_one_branch_is_no_visit_to_the_other():
-    posterior = bi.fit(two_branches(0.1)[0], seed=1).posterior
-    chart, sigma = posterior.chart, 50 * special.expit(np.linspace(-6, 10, 200))
-    branches = [chart.coordinates(np.c_[sigma, sign * np.sqrt(3 / sigma)]) for sign in (-1, 1)]
-    with quietly():
-        assert any(len(set(modes.nearest(posterior.modes, u))) == 2 for u in branches)
-        assert all(len(modes.visited(chart, posterior.modes, u)) == 1 for u in branches)
-
-
 def test_a_ring_is_not_taken_for_its_upper_half():
     x, y = bi.Parameter("x", bi.Normal(0, 1)), bi.Parameter("y", bi.Normal(0.5, 1))
     fit = bi.fit(bi.Model(bi.Measurements("r2", 1.0, errors=0.05, expected=x**2 + y**2)), seed=1)
@@ -165,11 +148,10 @@ def test_a_ring_is_not_taken_for_its_upper_half():
     assert_close(fit["y"].probability(above=0), masses[:500].sum() / masses.sum())
 
 
-def test_jumps_of_a_histogram_prior_do_not_shrink_the_steps():
+def test_jumps_of_a_histogram_prior():
     edges, contents = np.arange(6.0), np.array([1.0, 8, 3, 4, 1])
     mean = bi.Parameter("mean", bi.Histogram(edges, contents))
     fit = bi.fit(bi.Model(bi.Measurements("y", 1.2, errors=1.0, expected=mean)), seed=1)
     masses = contents / contents.sum() * np.diff(stats.norm.cdf(edges, 1.2))
     assert_close(fit.evidence().log, np.log(masses.sum()), scale=1)
     assert_close(fit["mean"].probability(below=2), masses[:2].sum() / masses.sum())
-    assert fit.posterior.statistics["n_steps"].mean() < 20

@@ -211,7 +211,7 @@ def test_progress_bar_only_on_request(capsys):
     bi.fit(sideband(), seed=1)
     assert capsys.readouterr() == ("", "")
     bi.fit(sideband(), seed=1, progress=True)
-    assert "finding the modes" in capsys.readouterr().err
+    assert "searching" in capsys.readouterr().err
 
 
 def test_ctrl_c_raises(search):

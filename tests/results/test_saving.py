@@ -230,7 +230,7 @@ def test_bad_files_get_clear_errors(saved, tmp_path):
         file["bayesinf/arrays"][100] ^= 1
     refused("checksum")
     with h5py.File(path, "r+") as file:
-        file.attrs["bayesinf_format"] = 2
-    refused("format 2, which is newer.*upgrade")
+        file.attrs["bayesinf_format"] = 99
+    refused("format 99, which is newer.*upgrade")
     saved[0].to_arviz().to_netcdf(path)
     refused("not written by fit.save")

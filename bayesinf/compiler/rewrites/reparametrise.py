@@ -23,7 +23,7 @@ from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL
 
 #: For each element of a parameter, roughly what the data say of it: a value, and 1 / its error.
-type Guide = tuple[tuple[float, ...], tuple[float, ...]]
+type MemberData = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 def decorrelate(model: Model) -> Rewritten:
@@ -38,11 +38,11 @@ def decorrelate(model: Model) -> Rewritten:
     return model.transformed(replacing(formulas), {}), [derived(formulas)]
 
 
-def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rewritten:
+def free_bounds(model: Model, centred: bool, member_data: Mapping[str, MemberData]) -> Rewritten:
     """Replace each parameter that lives on a simplex, or between moving bounds, by a plain one.
 
     Unless `centred`, a normal whose sigma is fitted becomes mean + sigma * pull, which takes the
-    funnel out of a hierarchical model with weak data. Strong data need a guide.
+    funnel out of a hierarchical model with weak data. Strong data need `member_data`.
     """
     formulas: dict[str, Expression] = {}
     extra: list[Likelihood] = []
@@ -81,8 +81,8 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
         elif node.name in funnels:
             pull = new("pull", UNIT_NORMAL)
             value = prior.mean + prior.sigma * pull
-            if node.name in guides:
-                value, density = _guided(prior, pull, guides[node.name])
+            if node.name in member_data:
+                value, density = _about_data(prior, pull, member_data[node.name])
                 keep(density, "guide")
             if not is_never_negative(prior.sigma):
                 keep(np.where(prior.sigma > 0, 0.0, -np.inf))
@@ -106,13 +106,13 @@ def free_bounds(model: Model, centred: bool, guides: Mapping[str, Guide]) -> Rew
     return model, [derived(formulas)] if formulas else []
 
 
-def _guided(prior: Any, pull: Any, guide: Guide) -> tuple[Expression, Expression]:
-    """A normal parameter as a pull about the posterior that it would have if the guide were data.
+def _about_data(prior: Any, pull: Any, data: MemberData) -> tuple[Expression, Expression]:
+    """A normal parameter as a pull about the posterior that these rough data would give it.
 
-    That leaves no funnel for weak data or for strong, and is exact whatever the guide. Also gives
-    the log density that the pull has beyond its unit normal.
+    That leaves no funnel for weak data or for strong, and is exact however rough they are. Also
+    gives the log density that the pull has beyond its unit normal.
     """
-    measured, sharpness = (np.reshape(part, pull.shape) for part in guide)
+    measured, sharpness = (np.reshape(part, pull.shape) for part in data)
     ratio = prior.sigma * sharpness
     shrink = 1 / (1 + ratio**2)
     own = np.sqrt(shrink) * pull

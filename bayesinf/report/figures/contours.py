@@ -38,7 +38,7 @@ class Variable:
         ends = self._linear(self.span)
         return (self._linear(x) - ends[0]) / np.ptp(ends)
 
-    def natural(self, place: Array) -> Array:
+    def value_at(self, place: Array) -> Array:
         ends = self._linear(self.span)
         linear = ends[0] + place * np.ptp(ends)
         return np.exp(linear) if self.density.log else linear
@@ -71,7 +71,9 @@ def regions(x: Variable, y: Variable, weights: Array, effective: float) -> tuple
     """
     rng = np.random.default_rng(0)
     points = x.spread(rng), y.spread(rng)
-    tables = [_quantiles(values, ndtr(_SCORES), weights) for values in points]
+    # Each knot is a mean of nearby quantiles, whose noise would put wiggles in a thin ridge.
+    nearby = ndtr(_SCORES[:, None] + np.linspace(-0.25, 0.25, 33))
+    tables = [_quantiles(values, nearby, weights).mean(1) for values in points]
 
     def scores(*pair: Array) -> list[Array]:
         return [np.interp(p, table, _SCORES) for p, table in zip(pair, tables, strict=True)]
@@ -92,7 +94,7 @@ def regions(x: Variable, y: Variable, weights: Array, effective: float) -> tuple
     heights = height(*grid)
     levels = _quantiles(height(*points), 1 - np.array(LEVELS), weights)
     levels = np.append(levels, levels[-1]) + heights.max() * np.array([1e-9, 2e-9, 2])
-    return x.natural(grid[0]), y.natural(grid[1]), heights, levels
+    return x.value_at(grid[0]), y.value_at(grid[1]), heights, levels
 
 
 def _smoothed(z: Array, weights: Array, effective: float) -> Array:

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from bayesinf.errors import SpecError
-from bayesinf.inference.posterior import quietly
 from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.inference.target import quietly
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import means

@@ -8,10 +8,11 @@ import numpy as np
 
 from bayesinf.compiler.density import log_prior
 from bayesinf.compiler.plan import Plan
-from bayesinf.fitting.target import target_of
-from bayesinf.inference.posterior import ESS, Posterior, quietly
+from bayesinf.fitting.target import priors_of, target_of
+from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.reweighting import reweight
-from bayesinf.inference.target import FARTHEST
+from bayesinf.inference.settings import ESS
+from bayesinf.inference.target import FARTHEST, quietly
 from bayesinf.results.solution import Solution, refit
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.base import Bounded, Distribution
@@ -58,7 +59,7 @@ def resampled(
     lower, upper = new.bounds
     widths = np.subtract(*np.quantile(solution.posterior.few_draws(200), [0.84, 0.16], axis=0))
 
-    def tilt(points: Array) -> tuple[Array, Array]:
+    def prior_ratio(points: Array) -> tuple[Array, Array]:
         steps = 1e-4 * np.minimum(widths, np.minimum(points - lower, upper - points))
         moved = np.tile(points, (1 + 2 * len(involved), 1, 1))
         for k, i in enumerate(involved):
@@ -75,10 +76,16 @@ def resampled(
         log_ratio = evaluate(
             log_prior(new.model, changed) - log_prior(old.model, changed), layout.split(x)
         )
-        target = replace(target_of(new, kernel_of=lender), tilt=tilt)
+        target = replace(target_of(new, lender=lender), extra_term=prior_ratio)
         rng, ess = np.random.default_rng([solution.seed, 2]), max(solution.requested_ess, ESS)
         posterior = reweight(
-            solution.posterior, target, np.broadcast_to(log_ratio, len(x)), positions, ess, rng
+            solution.posterior,
+            priors_of(old),
+            target,
+            np.broadcast_to(log_ratio, len(x)),
+            positions,
+            ess,
+            rng,
         )
     return None if posterior is None else (new, posterior)
 
@@ -89,7 +96,7 @@ def _widened(old: Plan, new: Plan, name: str) -> Distribution:
     if not isinstance(prior, Bounded):
         return prior
     lower, upper = (np.asarray(end) for end in new.model.parameters[name].prior.support)
-    lowest = 1 / FARTHEST if prior.natural[0] == 0 else -FARTHEST
+    lowest = 1 / FARTHEST if prior.full_support[0] == 0 else -FARTHEST
     return prior.replace(
         lower=np.minimum(prior.lower, np.maximum(lower, lowest)),
         upper=np.maximum(prior.upper, np.minimum(upper, FARTHEST)),
@@ -117,7 +124,7 @@ def _extends(old: Plan, new: Plan, changed: list[str]) -> bool:
     """Whether the formula of each old prior holds over all of the new bounds, to be divided out."""
     for name in changed:
         prior = old.model.parameters[name].prior
-        low, high = getattr(prior, "natural", (-np.inf, np.inf))
+        low, high = getattr(prior, "full_support", (-np.inf, np.inf))
         lower, upper = (bound[old.layout.positions[name]] for bound in new.bounds)
         if (lower < low).any() or (upper > high).any() or prior.has_gaps:
             return False

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesinf.arguments import check_choice, check_flag
 from bayesinf.errors import SpecError
+from bayesinf.inference.sample import BATCHES
 from bayesinf.report import rounding
 from bayesinf.report.figures import corner, densities, rows
 from bayesinf.report.figures.canvas import percent, raised
@@ -124,9 +125,11 @@ def pairs(solution: Solution, quantities: Any) -> Any:
     titles = [
         "" if m.is_discrete else f"${probabilities.rounded(m, 0).latex()}$" for m in marginals
     ]
-    sample, chosen = marginals[0].sample, np.arange(len(marginals[0].sample.x))
-    weights, effective = sample.weights, min(_CONTOURED, *(m.ess for m in marginals))
-    if len(chosen) > 1.5 * _CONTOURED:
+    sample, effective = marginals[0].sample, min(_CONTOURED, *(m.ess for m in marginals))
+    # Whole batches keep the evenness of quasi-random points, which resampling would lose.
+    batches = BATCHES * _CONTOURED * (sample.weights @ sample.weights)
+    weights = sample.weights[chosen := np.flatnonzero(sample.batch < batches)]
+    if len(chosen) > 3 * _CONTOURED:
         chosen = np.sort(sample.resampled(_CONTOURED, np.random.default_rng(0)))
         weights = np.full(_CONTOURED, 1 / _CONTOURED)
     variables = [

@@ -91,5 +91,9 @@ def to_arviz(
             pointwise = evaluate(np.atleast_1d(term), values)
             own = key if pointwise.shape[1:] == data.shape else f"{key}_part"
             groups["log_likelihood"][key] = variable(own, pointwise, labels)
-    about = {"inference_library": "bayesinf", "sample_dims": ["chain", "draw"]}
+    about = {
+        "inference_library": "bayesinf",
+        "samplers": ", ".join(solution.posterior.samplers),
+        "sample_dims": ["chain", "draw"],
+    }
     return xr.DataTree.from_dict({k: xr.Dataset(v, attrs=about) for k, v in groups.items()})

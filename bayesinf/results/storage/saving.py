@@ -17,10 +17,10 @@ from bayesinf.errors import SpecError
 from bayesinf.report import files
 from bayesinf.results.solution import Solution
 from bayesinf.results.storage import export
+from bayesinf.results.storage.migrations import FORMAT, migrated
 from bayesinf.results.storage.state import solution_of, state_of
 from bayesinf.spec.records import UnknownClass
 
-FORMAT = 1
 #: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
 MOST_NUMBERS, MOST_VARIABLES = 5_000_000, 400
 _GROUP, _FORMAT_KEY = "bayesinf", "bayesinf_format"
@@ -87,7 +87,7 @@ def load(path: Any) -> Solution:
     try:
         found, parts = _read(file)
         if parts:
-            return solution_of(unpacked(parts))
+            return solution_of(migrated(unpacked(parts), found or 0))
     except UnknownClass as error:
         raise SpecError(f"cannot load {path}: {error}") from None
     # A damaged file can fail anywhere in HDF5 or in the checks of the model, and in any way.

@@ -10,14 +10,13 @@ from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.errors import SpecError
 from bayesinf.fitting.arguments import check_ess, check_seed
-from bayesinf.fitting.target import target_of
-from bayesinf.inference.convergence import Diagnostics
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.modes import Mode
-from bayesinf.inference.posterior import Posterior, quietly
+from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.sample import BATCHES, Integral, Sample
-from bayesinf.inference.tails import Tail
-from bayesinf.inference.target import Chart
+from bayesinf.inference.samplers.convergence import Diagnostics
+from bayesinf.inference.search.modes import Mode
+from bayesinf.inference.search.tails import Tail
+from bayesinf.inference.target import Frame, quietly
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import verdict
 from bayesinf.spec import records
@@ -30,7 +29,7 @@ def _coordinates(plan: Plan) -> list[list[Any]]:
 
 def state_of(solution: Solution) -> dict[str, Any]:
     """Lists, dicts, text, numbers and arrays."""
-    posterior, chart = solution.posterior, solution.posterior.chart
+    posterior = solution.posterior
     sample = posterior.sample
     return {
         "model": records.record_of(solution.model),
@@ -46,10 +45,12 @@ def state_of(solution: Solution) -> dict[str, Any]:
         "statistics": posterior.statistics,
         "diagnostics": posterior.diagnostics and asdict(posterior.diagnostics),
         "evidence": posterior.evidence and asdict(posterior.evidence),
-        "weighted": posterior.weighted,
+        "samplers": posterior.samplers,
         "failure": posterior.failure,
-        "chart": chart and {"anchor": chart.anchor, "cuts": chart.cuts, "straight": chart.straight},
-        "modes": [asdict(mode) for mode in posterior.modes],
+        "frame": posterior.frame and posterior.frame._asdict(),
+        "modes": [
+            {"shape": asdict(m.shape), "log_density": m.log_density} for m in posterior.modes
+        ],
         "tails": [asdict(tail) for tail in posterior.tails.values()],
     }
 
@@ -69,9 +70,9 @@ def solution_of(state: dict[str, Any]) -> Solution:
         state["statistics"],
         state["diagnostics"] and Diagnostics(**state["diagnostics"]),
         lambda: evidence,
-        state["weighted"],
+        tuple(map(str, state["samplers"])),
         state["failure"],
-        chart=state["chart"] and Chart(target_of(plan), **state["chart"]),
+        frame=state["frame"] and Frame(**state["frame"]),
         modes=[Mode(**mode | {"shape": Gaussian(**mode["shape"])}) for mode in state["modes"]],
         tails={(tail.position, tail.upper): tail for tail in tails},
     )
@@ -100,7 +101,7 @@ def _try_out(solution: Solution) -> None:
 
 
 def _require_consistent(posterior: Posterior, size: int) -> None:
-    sample, chart, count = posterior.sample, posterior.chart, len(posterior.sample.x)
+    sample, frame, count = posterior.sample, posterior.frame, len(posterior.sample.x)
     chains, draws, _ = posterior.draws.shape
     shapes = [(sample.x, (count, size)), (posterior.draws, (chains, draws, size))]
     shapes += [
@@ -111,7 +112,7 @@ def _require_consistent(posterior: Posterior, size: int) -> None:
     shapes += [(values, (chains, draws)) for values in posterior.statistics.values()]
     shapes += [(mode.shape.colour(np.zeros(size)), (size,)) for mode in posterior.modes]
     shapes += [(tail.x, (len(tail.log_mass), size)) for tail in posterior.tails.values()]
-    shapes += [(chart.anchor, (size,))] if chart else []
+    shapes += [(frame.anchor, (size,))] if frame else []
     if any(array.shape != shape for array, shape in shapes) or min(count, chains * draws) < BATCHES:
         raise SpecError("the shapes of its arrays do not agree")
 

@@ -1,4 +1,4 @@
-"""Marginal likelihoods, for publishing a result free of its prior; and posteriors as priors."""
+"""Marginal likelihoods, for publishing a result free of its prior."""
 
 from __future__ import annotations
 
@@ -6,28 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.special import ndtr
 
 from bayesinf.arguments import check_flag
 from bayesinf.compiler.plan import Plan
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.fitting.target import target_of
+from bayesinf.inference.evidence.slices import slice_integrals
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.posterior import WEIGHTED, quietly
-from bayesinf.inference.slices import slice_integrals
-from bayesinf.inference.target import Chart
+from bayesinf.inference.settings import MIXTURE_COORDINATES
+from bayesinf.inference.target import Frame, Space, quietly
 from bayesinf.results.estimate import estimates
 from bayesinf.results.solution import Solution, refit
-from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.evidence import log_integral
 from bayesinf.results.summaries.quantity import Quantity
-from bayesinf.spec.arrays import Array, as_array, frozen, require
+from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.flat import Flat
-from bayesinf.spec.distributions.tabulated import Tabulated
-from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.model import changes
 from bayesinf.spec.observations.tabulated import GridLikelihood
@@ -51,17 +46,20 @@ def _by_slices(solution: Solution, held: list[str], values: Array) -> tuple[Arra
     plan = Plan(solution.model.with_priors(dict.fromkeys(held, Flat())), solution.plan.choices)
     layout = plan.layout
     known = parameters.keys() | solution.plan.layout.parameters.keys()
-    if layout.size > WEIGHTED + len(held) or not set(held) <= layout.parameters.keys() <= known:
+    if (
+        layout.size > MIXTURE_COORDINATES + len(held)
+        or not set(held) <= layout.parameters.keys() <= known
+    ):
         return unknown
     draws = solution.plan.values(solution.posterior.few_draws(1000), solution.seed)
     x = np.hstack([draws[name].reshape(draws.count, -1) for name in layout.parameters])
     with quietly():
-        chart = Chart(target_of(plan), np.median(x, axis=0))
-        u = chart.coordinates(x)
+        space = Space(target_of(plan), Frame(np.median(x, axis=0)))
+        u = space.coordinates(x)
         shape = Gaussian(u.mean(0), np.diag(u.std(0))).fitted(u)
         positions = np.array([layout.positions[name] for name in held])
         return slice_integrals(
-            chart, shape, positions, values, np.random.default_rng(solution.seed)
+            space, shape, positions, values, np.random.default_rng(solution.seed)
         )
 
 
@@ -161,57 +159,3 @@ def _misses(found: Array, logs: Array, axis: Array) -> Array:
     highest = np.max([exact, spline, logs[:, 1:], logs[:, :-1]], axis=0)
     matters = np.exp(np.minimum(highest - logs.max(), 0) / 4)
     return (miss * matters * np.minimum(100 * np.diff(axis) / np.ptp(axis), 1) > 1e-3).any(0)
-
-
-def as_prior(quantity: Quantity) -> Tabulated | Discrete:
-    quantity.need_scalar("as_prior")
-    if quantity.is_discrete:
-        return Discrete(
-            {value: float(p) for value, p in probabilities.of_each_value(quantity).items()}
-        )
-    exact = _exact_posterior(quantity)
-    x, logs, guessed = (*exact, None) if exact else quantity.smoothed(0).with_tails()
-    # Straight lines between the knots of the table need finer steps than a spline of the log.
-    fine = np.unique(np.interp(np.arange(0, len(x) - 0.99, 1 / 16), np.arange(len(x)), x))
-    density = np.exp(PchipInterpolator(x, logs - logs.max())(fine))
-    return Tabulated(
-        fine, density, guessed=None if guessed is None else frozen(np.interp(fine, x, guessed))
-    )
-
-
-def _exact_posterior(quantity: Quantity) -> tuple[Array, Array] | None:
-    """Prior times likelihood, far into the tails, where the next data set may pull."""
-    parameter = quantity.own_parameter
-    if parameter is None or not parameter.prior.is_numeric:
-        return None
-
-    def log_posterior(x: Array) -> Array:
-        logs = _by_slices(quantity.solution, [parameter.name], x[:, None])[0]
-        return logs + np.asarray(parameter.prior.log_density(Constant(x)))
-
-    lower, upper = quantity.support(0)
-    bulk = quantity.ranked(0).value_at(ndtr(np.linspace(-3, 3, 61)))
-    beyond = np.expm1(np.linspace(0, 8, 81)[1:] ** 1.3 / 2) * 3
-    ends = [bulk[0] - (bulk[1] - bulk[0]) * beyond, bulk[-1] + (bulk[-1] - bulk[-2]) * beyond]
-    for bound, edge in (lower, bulk[0]), (upper, bulk[-1]):
-        if np.isfinite(bound):
-            ends.append(bound + (edge - bound) * np.append(10.0 ** -np.arange(0.25, 8, 0.25), 0))
-    x = np.unique(np.concatenate([bulk, *ends]))
-    x = x[(x >= lower) & (x <= upper)]
-    logs = log_posterior(x)
-    if not np.isfinite(inner := logs[(x >= bulk[0]) & (x <= bulk[-1])]).all():
-        return None
-    floor = inner.max() - 300
-    # Halve each step that is steep or much longer than its neighbours, as one across a valley is.
-    for _ in range(_MOST_HALVINGS):
-        x, logs = x[np.isfinite(logs)], logs[np.isfinite(logs)]
-        width = np.pad(np.diff(x), 1, "edge")
-        coarse = (np.abs(np.diff(logs)) > 4) | (width[1:-1] > 4 * np.minimum(width[:-2], width[2:]))
-        middles = ((x[1:] + x[:-1]) / 2)[coarse & (np.maximum(logs[1:], logs[:-1]) > floor + 240)]
-        if not len(middles := np.setdiff1d(middles, x)) or len(x) > 3000:
-            break
-        order = np.argsort(np.append(x, middles))
-        x, logs = np.append(x, middles)[order], np.append(logs, log_posterior(middles))[order]
-    x, logs = x[np.isfinite(logs)], logs[np.isfinite(logs)]
-    first, last = np.flatnonzero(logs > floor)[[0, -1]]
-    return x[first : last + 1], np.maximum(logs[first : last + 1], floor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,30 +17,48 @@ from bayesinf.compiler.rewrites.reparametrise import decorrelate
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.fitting.target import target_of
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.maximum import Maximum, maximise
-from bayesinf.inference.posterior import quietly
-from bayesinf.inference.starts import from_priors
+from bayesinf.inference.search.maximum import Maximum, maximise
+from bayesinf.inference.search.starts import from_priors
+from bayesinf.inference.target import quietly
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.spec.arrays import frozen
+from bayesinf.spec.arrays import Array, frozen
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
+from bayesinf.spec.model import Model
 
 
-def _maximum(solution: Solution, plan: Plan) -> Maximum:
+class Located(NamedTuple):
+    """Where a posterior lies: some of its points and its peaks, in the coordinates of a plan."""
+
+    model: Model
+    plan: Plan
+    points: Array
+    peaks: Array
+    seed: int
+
+    @classmethod
+    def of(cls, solution: Solution) -> Located:
+        posterior, peaks = solution.posterior, np.empty((0, solution.plan.layout.size))
+        if len(posterior.modes) > 1:  # A narrow mode can be the highest, and yet have no draw.
+            peaks = solution.space().evaluate(np.array([m.shape.mean for m in posterior.modes])).x
+        return cls(solution.model, solution.plan, posterior.few_draws(200), peaks, solution.seed)
+
+
+def _maximum(located: Located, plan: Plan) -> Maximum:
     size = plan.layout.size
     if not size:
         empty = np.zeros(0)
         return Maximum(empty, float(log_likelihood(plan.model)), Gaussian(empty, np.zeros((0, 0))))
-    rng, target = np.random.default_rng(solution.seed), target_of(plan)
-    drawn = solution.plan.values(solution.posterior.few_draws(200), solution.seed)
+    rng, target, count = np.random.default_rng(located.seed), target_of(plan), len(located.points)
+    drawn = located.plan.values(np.vstack([located.points, located.peaks]), located.seed)
     with quietly():
-        guesses = from_priors(target, rng.uniform(0.2, 0.8, (drawn.count, size)))
+        guesses = from_priors(target.priors, rng.uniform(0.2, 0.8, (drawn.count, size)))
         for name, index in plan.layout.positions.items():
-            if name in solution.model.parameters:
+            if name in located.model.parameters:
                 guesses[:, index] = drawn[name]
             elif name.endswith(".leading"):
                 guesses[:, index] = drawn[name.removesuffix(".leading")][..., :-1]
-        found = maximise(target, guesses, rng)
+        found = maximise(target, guesses[:count], guesses[count:])
     if not np.isfinite(found.log_density):
         raise ImproperError(
             "the density grows without bound towards an end of the priors, so it has no maximum; "
@@ -59,7 +77,7 @@ def best_log_likelihood(solution: Solution) -> float:
         weighted,
         partial(sum_discrete, maximise=True),
     ]
-    return _maximum(solution, Plan(solution.model, choices, rewrites)).log_density
+    return _maximum(Located.of(solution), Plan(solution.model, choices, rewrites)).log_density
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,8 +117,8 @@ class Laplace:
         return f"Laplace(mode={self.mode})"
 
 
-def laplace(solution: Solution) -> Laplace:
-    choices = solution.plan.choices
+def laplace(located: Located) -> Laplace:
+    choices = located.plan.choices
     weighted = partial(flat_priors.priors_as_terms, weight=flat_priors.whole_prior)
     rewrites: list[Rewrite] = [
         choices.true_x,
@@ -109,12 +127,12 @@ def laplace(solution: Solution) -> Laplace:
         weighted,
         sum_discrete,
     ]
-    plan = Plan(solution.model, choices, rewrites)
-    found = _maximum(solution, plan)
+    plan = Plan(located.model, choices, rewrites)
+    found = _maximum(located, plan)
     derived = {name for step in plan.removed for name in step.formulas or ()}
     kept = [
         name
-        for name in solution.model.parameters
+        for name in located.model.parameters
         if name in derived or name in plan.layout.positions
     ]
     at_mode = plan.values(found.x[None], 0)
@@ -129,7 +147,7 @@ def laplace(solution: Solution) -> Laplace:
     )
     index = [e for name in kept for e in element_names(name, np.shape(mode[name]))]
     log_evidence = found.log_density + found.shape.log_volume + len(found.x) * LOG_ROOT_2PI
-    is_proper = all(parameter.prior.is_proper for parameter in solution.model.parameters.values())
+    is_proper = all(parameter.prior.is_proper for parameter in located.model.parameters.values())
     return Laplace(
         mode, pd.DataFrame(root.T @ root, index, index), log_evidence if is_proper else np.nan
     )

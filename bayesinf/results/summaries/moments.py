@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesinf.compiler.plan import Draws, Plan
-from bayesinf.inference.posterior import Posterior
-from bayesinf.inference.tails import Tail
+from bayesinf.compiler.plan import Draws
+from bayesinf.inference.search.tails import Tail
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression
-from bayesinf.spec.expressions.graph import evaluate, names, walk
+from bayesinf.spec.expressions.graph import evaluate, names, substitute, walk
 from bayesinf.spec.expressions.operations import OPERATIONS
 
 # An expression of more coordinates than this is only followed into the tails known to be heavy.
@@ -27,15 +26,19 @@ def _denominator(node: Expression) -> Expression | None:
     return None
 
 
-def _tails(plan: Plan, posterior: Posterior, expression: Expression) -> list[Tail]:
+def _tails(solution: Solution, expression: Expression) -> list[Tail]:
     """The ends at which the quantity might outgrow the fall of the posterior."""
-    ends = set(posterior.suspect_ends)
-    if any(node.children and OPERATIONS[node.op].singular for node in walk(expression)):
-        positions = plan.layout.positions
-        used = [i for name in names(expression) for i in np.ravel(positions.get(name, []))]
-        if len(used) <= _MOST_MARCHED:
-            ends |= {(int(i), upper) for i in used for upper in (False, True)}
-    return [posterior.tail(*end) for end in sorted(ends)]
+    plan, priors = solution.plan, solution.priors
+    ends = {(i, bool(side)) for side, i in np.argwhere(priors.improper | priors.heavy).tolist()}
+    positions, needed = plan.layout.positions, names(substitute(expression, plan.formulas))
+    used = {int(i) for name in needed for i in np.ravel(positions.get(name, []))}
+    # What was integrated out may follow any coordinate. Each of the others has its own march.
+    if needed.keys() <= positions.keys():
+        ends = {end for end in ends if end[0] in used}
+    is_singular = any(node.children and OPERATIONS[node.op].singular for node in walk(expression))
+    if is_singular and len(used) <= _MOST_MARCHED:
+        ends |= {(i, upper) for i in used for upper in (False, True)}
+    return [solution.tail(*end) for end in sorted(ends)]
 
 
 def missing_moments(solution: Solution, expression: Expression, values: Array) -> Array:
@@ -43,12 +46,12 @@ def missing_moments(solution: Solution, expression: Expression, values: Array) -
 
     `values` holds the expression at the points of the sample, one element a column.
     """
-    plan, posterior, draws = solution.plan, solution.posterior, solution.sample_values
+    posterior, draws = solution.posterior, solution.sample_values
     weights, missing = posterior.sample.weights, np.zeros((2, values.shape[1]), bool)
     with np.errstate(all="ignore"):
         centre = np.median(values, axis=0)
         bulk = [np.log(weights @ np.abs(values - centre) ** power) for power in (1, 2)]
-        for tail in _tails(plan, posterior, expression):
+        for tail in _tails(solution, expression):
             far = evaluate(expression, solution.tail_values(tail)).reshape(-1, values.shape[1])
             log_distance = np.log(np.abs(far - centre))
             for power, element in np.ndindex(missing.shape):

@@ -1,8 +1,11 @@
 """Quantiles, intervals and probabilities.
 
-Every one that a user sees comes from here. `_covering` checks that the sample reaches far enough.
+Every one that a user sees comes from here. Where the fit's sample does not reach far enough for a
+question, more points are sent there.
 """
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,33 +13,75 @@ import numpy as np
 from bayesinf.arguments import check_choice
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import ConvergenceError, SpecError
-from bayesinf.inference.sample import BATCHES, Ranked, batch_error, largest_terms, with_rare_terms
+from bayesinf.inference.far_tails import FEWEST, effective_points
+from bayesinf.inference.sample import (
+    BATCHES,
+    Ranked,
+    Sample,
+    batch_error,
+    largest_terms,
+    with_rare_terms,
+)
+from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.rounding import Rounded
 from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
 from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.far_tails import dense_sample
 from bayesinf.results.summaries.quantity import Pair, Quantity
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.discrete import as_key
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import names
 
-# A quantile needs this many points beyond it.
-_FEWEST_BEYOND = 8
+# An ordinary limit is never a far tail, however small the sample of a very large quantity.
+_FAR = 0.02
+# A tail with fewer effective points than this gets more. One with fewer than the last is refused.
+_FEW, _FEWEST = 60, 8
+# Of a larger array of probabilities, each element keeps the larger error that it states.
+_MOST_DEEPENED = 16
 
 
-def _reaches(ranked: Ranked, level: float) -> bool:
-    return bool(ranked.levels[_FEWEST_BEYOND] < level < ranked.levels[-_FEWEST_BEYOND])
+def _effective(quantity: Quantity, sample: Sample, inside: Array) -> float:
+    """The number of independent points that those inside a region are worth."""
+    found = quantity.solution.posterior.diagnostics
+    is_chain = sample is quantity.sample and quantity.solution.posterior.is_correlated and found
+    return effective_points(sample, inside) * (
+        min(found.ess / found.draws, 1) if is_chain and found else 1
+    )
+
+
+def _beyond(sample: Sample, values: Array, levels: Sequence[float]) -> Array:
+    """How far each point falls short of the quantile at each level, coming from the bulk."""
+    edges = Ranked(sample, values).value_at(np.array(levels))[:, None]
+    return np.fmax(np.where(np.array(levels)[:, None] < 0.5, values - edges, edges - values), 0)
+
+
+def _points_beyond(ranked: Ranked, level: float) -> float:
+    weights = ranked.weights[ranked.levels < level if level < 0.5 else ranked.levels > level]
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
 
 
 def _covering(quantity: Quantity, element: int, *levels: float) -> Ranked:
-    """The sorted points of one element, which reach past the quantiles at these levels."""
-    ranked = quantity.ranked(element)
-    for level in levels:
-        if not _reaches(ranked, level):
+    """Sorted points of one element, which reach past the quantiles at these levels."""
+    ranked, solution = quantity.ranked(element), quantity.solution
+    share = _effective(quantity, quantity.sample, ranked.weights >= 0) * (
+        ranked.weights @ ranked.weights
+    )
+    enough = _FEWEST if solution.request and solution.request.quick else _FEW
+    far = [q for q in levels if min(q, 1 - q) < _FAR and share * _points_beyond(ranked, q) < enough]
+    if not far or np.ptp(ranked.values) == 0:
+        return ranked
+    if (key := (element, *far)) not in quantity.far_samples:
+        found = dense_sample(quantity, element, partial(_beyond, levels=far))
+        quantity.far_samples[key] = found and Ranked(*found)
+    options = [ranked, *filter(None, [quantity.far_samples[key]])]
+    ranked = max(options, key=lambda each: min(_points_beyond(each, level) for level in far))
+    for level in far:
+        if _points_beyond(ranked, level) < _FEWEST:
             raise ConvergenceError(
-                f"the {level:.6g} quantile of {quantity.name} lies beyond the sample; fit again "
-                f"with ess={int(20 / min(level, 1 - level))}",
-                quantity.solution,
+                f"the {level:.6g} quantile of {quantity.name} lies beyond what can be sampled for "
+                f"it; fit again with ess={int(20 / min(level, 1 - level))}",
+                solution,
             )
     return ranked
 
@@ -81,10 +126,10 @@ def mode(quantity: Quantity) -> Any:
     )
 
 
-def _require_an_end(quantity: Quantity, element: int, level: float) -> None:
-    """What a shortest region leaves out may all lie on one side, but no further out than that."""
-    if not _reaches(quantity.ranked(element), 1 - level):
-        _covering(quantity, element, level)
+def _smoothed_to(quantity: Quantity, element: int, level: float) -> Smoothed:
+    """What a shortest region leaves out lies in the two tails, or all of it in one."""
+    tail, support = (1 - level) / 2, quantity.support(element)
+    return Smoothed(_covering(quantity, element, tail, 1 - tail), support)
 
 
 def interval(
@@ -97,8 +142,7 @@ def interval(
     def shortest(element: int) -> Any:
         if (ranked := quantity.ranked(element)).heaviest_atom():
             return ranked.shortest_of_atoms(level)
-        _require_an_end(quantity, element, level)
-        return quantity.smoothed(element).shortest(level)
+        return _smoothed_to(quantity, element, level).shortest(level)
 
     ends = [shortest(i) for i in range(quantity.expression.size)]
     return quantity.each(lambda i: ends[i][0]), quantity.each(lambda i: ends[i][1])
@@ -111,8 +155,7 @@ def regions(quantity: Quantity, level: float) -> list[tuple[Any, Any]]:
     if (ranked := quantity.ranked(0)).heaviest_atom():
         pieces = ranked.regions_of_atoms(level)
     else:
-        _require_an_end(quantity, 0, level)
-        pieces = quantity.smoothed(0).regions(level)
+        pieces = _smoothed_to(quantity, 0, level).regions(level)
     return [(estimates([lower], ()), estimates([upper], ())) for lower, upper in pieces]
 
 
@@ -126,16 +169,43 @@ def probability(quantity: Quantity, above: Any, below: Any) -> Any:
     )
     require(low <= high, low, "above", "it cannot exceed below; add the two tails instead")
 
-    def compute(i: int) -> Pair:
-        inside = (quantity.values[:, i] > low[i]) & (quantity.values[:, i] < high[i])
-        share, error = quantity.sample.mean(inside.astype(float))
-        lower, upper = quantity.support(i)
-        certain = high[i] <= lower or low[i] >= upper or (low[i] <= lower and high[i] >= upper)
-        if not certain and (inside.all() or not inside.any()):
-            error = 1 / len(inside)  # With no point on one side, the batches cannot scatter.
-        return float(np.clip(share, 0, 1)), error
+    return quantity.each(lambda i: _between(quantity, i, low[i], high[i]))
 
-    return quantity.each(compute)
+
+def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:
+    def inside(values: Array) -> Array:
+        return (values > low) & (values < high)
+
+    lower, upper = quantity.support(element)
+    if high <= lower or low >= upper or low == high:
+        return 0.0, 0.0
+    sample, values = quantity.sample, quantity.values[:, element]
+    is_rare = sample.weights @ inside(values) < 0.5
+
+    def apart(sample: Sample, values: Array) -> Array:
+        """From the region itself; or, if that is nearly all, from the tails that it leaves out."""
+        if is_rare:
+            return np.fmax(np.fmax(low - values, values - high), 0)[None]
+        sides = [values - low] * int(low > lower) + [high - values] * int(high < upper)
+        return np.fmax(np.min(sides, axis=0), 0)[None]
+
+    if not is_rare and low <= lower and high >= upper:
+        return sample.mean(inside(values).astype(float))
+    points, request = (
+        _effective(quantity, sample, inside(values) == is_rare),
+        quantity.solution.request,
+    )
+    is_affordable = quantity.expression.size <= _MOST_DEEPENED and not (request and request.quick)
+    if points < _FEW and is_affordable and not quantity.is_discrete:
+        found = dense_sample(quantity, element, apart)
+        if found and effective_points(found[0], inside(found[1]) == is_rare) > max(points, FEWEST):
+            sample, values = found
+    share, error = sample.mean(inside(values).astype(float))
+    if inside(values).all() or not inside(values).any():
+        error = (
+            sample.weights @ sample.weights
+        )  # With no point on one side, the batches cannot scatter.
+    return float(np.clip(share, 0, 1)), error
 
 
 def _threshold(quantity: Quantity, name: str, given: Any) -> Array:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.inference.convergence import standardised
 from bayesinf.inference.sample import Ranked, Sample
+from bayesinf.inference.samplers.convergence import standardised
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.results.estimate import estimates
 from bayesinf.results.naming import as_list
@@ -34,6 +34,7 @@ class Quantity:
     Attributes:
         title: What a figure calls its distribution.
         shares: The probability of each value of a discrete quantity, once they are known.
+        far_samples: The samples that far tails have called for, by the element and the question.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Quantity:
         self.solution, self.expression, self.title = solution, expression, title
         self.sample: Sample = solution.posterior.sample
         self.shares: dict[float, Any] = {}
+        self.far_samples: dict[Any, Any] = {}
         self._ranks: dict[int, Ranked] = {}
 
     @property
@@ -131,7 +133,7 @@ class Quantity:
         """The number of independent draws that the sample is worth."""
         sample, posterior = self.sample, self.solution.posterior
         sizes = np.full(self.expression.size, 1 / (sample.weights @ sample.weights))
-        if not posterior.weighted:
+        if posterior.is_correlated:
             values = np.moveaxis(
                 standardised(
                     self._at(self.solution.draw_values).reshape(*posterior.draws.shape[:2], -1)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesinf.inference.posterior import quietly
+from bayesinf.inference.target import quietly
 from bayesinf.results.estimate import check_level
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution

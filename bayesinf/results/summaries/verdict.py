@@ -10,7 +10,7 @@ from bayesinf.errors import ConvergenceError
 from bayesinf.report import rounding
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import misfit, probabilities
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
@@ -107,15 +107,15 @@ def status(solution: Solution) -> str:
     posterior, found = solution.posterior, solution.posterior.diagnostics
     if posterior.failure:
         return "NOT CONVERGED: do not quote these numbers."
-    if found is None:
-        sampled = f"Converged: {len(posterior.sample.x)} weighted points, with no need for NUTS."
-        return sampled if posterior.weighted else "Exact: there was nothing to sample."
-    points = len(posterior.sample.x)
+    if not posterior.samplers:
+        return "Exact: there was nothing to sample."
+    points, (first, *others) = len(posterior.sample.x), posterior.samplers
     if solution.method == "resampled":
         return f"Converged: {points} points, reweighted from a fit with other priors."
-    if "energy" not in posterior.statistics:
-        return f"Converged: {points} weighted points, from a proposal that NUTS shaped."
-    sharpened = f", sharpened by {points} weighted points" if posterior.weighted else ""
+    checked = f", checked by {' and '.join(others)}" if others else ""
+    if found is None or "energy" not in posterior.statistics:
+        return f"Converged: {points} weighted points by {first}{checked}."
+    sharpened = checked if posterior.is_correlated else f", sharpened by {points} weighted points"
     return (
         f"Converged: R-hat {found.r_hat:.3f}, {found.ess:.0f} effective NUTS draws, "
         f"{found.divergences or 'no'} divergences{sharpened}."
@@ -124,7 +124,8 @@ def status(solution: Solution) -> str:
 
 def notes(solution: Solution) -> list[str]:
     """What a reader of the numbers should know."""
-    found = [*_beyond_fit_ranges(solution), *solution.walls]
+    found = [] if solution.posterior.failure else misfit.notes(solution)
+    found += [*_beyond_fit_ranges(solution), *solution.walls]
     for name, parameter in solution.model.parameters.items():
         if parameter.size <= _MOST_ROWS and name in solution.plan.layout.parameters:
             for i, element in enumerate(element_names(name, parameter.shape)):

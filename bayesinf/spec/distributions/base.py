@@ -238,7 +238,7 @@ class Bounded(Distribution):
     lower: Operand
     upper: Operand
     #: The support before truncation.
-    natural: ClassVar[tuple[float, float]] = (-inf, inf)
+    full_support: ClassVar[tuple[float, float]] = (-inf, inf)
     heavy_tailed = False
 
     def within(self, lower: float, upper: float) -> Self:
@@ -249,7 +249,7 @@ class Bounded(Distribution):
 
     @property
     def support(self) -> tuple[Expression, Expression]:
-        low, high = self.natural
+        low, high = self.full_support
         return (
             self.lower if low == -inf else np.maximum(self.lower, low),
             self.upper if high == inf else np.minimum(self.upper, high),
@@ -325,7 +325,7 @@ class Truncated(Bounded):
         """The mass between two limits before truncation, from the nearer tail."""
         from_start, to_end = (
             isinstance(limit, Constant) and bool((limit.value == end).all())
-            for limit, end in zip((lower, upper), self.natural, strict=True)
+            for limit, end in zip((lower, upper), self.full_support, strict=True)
         )
         if from_start:
             return Constant(0.0) if to_end else self.log_tail(upper, False)

@@ -152,7 +152,7 @@ class LogNormal(Truncated):
 
     median: Operand
     factor: Operand
-    natural = (0.0, inf)
+    full_support = (0.0, inf)
 
     def check(self) -> None:
         super().check()
@@ -181,7 +181,7 @@ class Exponential(Truncated):
     """exp(-x / mean) / mean, for positive x."""
 
     mean: Operand
-    natural = (0.0, inf)
+    full_support = (0.0, inf)
 
     def check(self) -> None:
         super().check()
@@ -201,7 +201,7 @@ class Exponential(Truncated):
 
 
 class _GammaFamily(Truncated):
-    natural = (0.0, inf)
+    full_support = (0.0, inf)
     shape: Operand
     rate: Operand
 
@@ -271,7 +271,7 @@ class Beta(Truncated):
 
     a: Operand
     b: Operand
-    natural = (0.0, 1.0)
+    full_support = (0.0, 1.0)
 
     def check(self) -> None:
         super().check()

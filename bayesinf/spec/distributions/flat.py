@@ -57,7 +57,7 @@ class Flat(_Level):
 class _Power(Bounded):
     index: Operand
     heavy_tailed = True
-    natural = (0.0, inf)
+    full_support = (0.0, inf)
 
     def check(self) -> None:
         super().check()

@@ -175,7 +175,7 @@ class ContinuousMaxEnt(MaxEnt, Piecewise):
         self.__post_init__()
 
     @property
-    def natural(self) -> tuple[float, float]:  # type: ignore[override]
+    def full_support(self) -> tuple[float, float]:  # type: ignore[override]
         return self.ends
 
     def log_shape(self, x: Expression) -> Expression:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, read
 from bayesinf.spec.axes import binned, meet
-from bayesinf.spec.component import component
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.distributions.base import Truncated
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.tracing import interval_index
@@ -63,7 +63,7 @@ class Piecewise(Truncated):
         return knots, left / masses.sum(), right / masses.sum(), masses / masses.sum()
 
     @property
-    def natural(self) -> tuple[float, float]:  # type: ignore[override]
+    def full_support(self) -> tuple[float, float]:  # type: ignore[override]
         return self._table[0][0], self._table[0][-1]
 
     @property
@@ -125,11 +125,14 @@ class Tabulated(Piecewise):
     density: Any
     #: From `as_prior`: 1 at the points whose density is an extrapolation.
     guessed: Any = field(default=None, kw_only=True)
+    #: From `as_prior`: a row of x, and then each batch's relative deviation of the density there.
+    deviations: Any = field(default=None, kw_only=True, metadata=ADDED)
 
     def __post_init__(self) -> None:
         self._store_table("x", "density")
-        if self.guessed is not None:
-            self._store_arrays("guessed")
+        self._store_arrays(*(k for k in ("guessed", "deviations") if getattr(self, k) is not None))
+        if self.deviations is not None and (self.deviations.ndim != 2 or len(self.deviations) < 3):
+            raise SpecError(f"{self._what('deviations')} must be as .as_prior() gave them")
         self._check_table("x", "density", 0)
         super().__post_init__()
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
+from bayesinf.spec import densities
 from bayesinf.spec.arrays import Array, Random, Shape, as_array
 from bayesinf.spec.component import component
 from bayesinf.spec.expressions.expression import (
@@ -246,7 +247,7 @@ class Likelihood(Observation):
     data_field = "log_likelihood"
 
     def log_density(self, data: Expression) -> Expression:
-        return self.log_likelihood
+        return densities.walled_logarithms(self.log_likelihood)
 
     def require_simulable(self) -> None:
         raise SpecError(f"Likelihood {self.name!r} holds no data that could be simulated")

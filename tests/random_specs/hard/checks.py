@@ -95,6 +95,7 @@ def _answer(fit, model, question):
 def compare(fit, model, question):
     answer = _answer(fit, model, question)
     found, error, exact = float(answer), float(answer.mc_error), question.exact
+    useful = question.useful
     if question.gap is not None:
         # A slight error in the mass of a mode carries a quantile across a gap, so what counts is
         # the exact probability below the answer, against the fit's error on that probability.
@@ -102,9 +103,11 @@ def compare(fit, model, question):
         cdf = question.gap.cdf
         spread = (cdf(found + error) - cdf(found - error)) / 2
         found, error, exact = cdf(found), max(spread, float(below.mc_error)), question.argument
+        # A median between two equal modes could be at either edge, however many draws there are.
+        useful *= error / max(float(below.mc_error), 1e-300)
     what = question.what + " (gap)" * (question.gap is not None)
     exact_error = question.exact_error + _ROUNDING * question.useful + _SUMMING * abs(exact)
-    return Comparison(what, question.quantity, found, error, exact, exact_error, question.useful)
+    return Comparison(what, question.quantity, found, error, exact, exact_error, useful)
 
 
 def _attempt(what, action, raised):

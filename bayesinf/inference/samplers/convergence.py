@@ -4,23 +4,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesinf.inference import nuts
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.nuts import CHAINS, Chains
-from bayesinf.inference.target import Chart
+from bayesinf.inference.sample import Ranked, Sample
+from bayesinf.inference.samplers import nuts
+from bayesinf.inference.samplers.nuts import CHAINS, Chains
+from bayesinf.inference.settings import FINE_LIMIT_ERROR, MIXTURE_COORDINATES
+from bayesinf.inference.target import Space
 from bayesinf.spec.arrays import Array
 
 R_HAT = 1.01
+#: The most times that chains are lengthened, or begun again with what the last ones taught.
+MOST_ROUNDS = 12
+# Each time that trajectories diverge, the steps are tuned to the next of these.
 _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
 # The share of divergences that is let pass, where any are.
 _RARE = 0.0005
 # The most work that one posterior gets, about an hour's, and the most numbers in its draws.
 _MOST_WORK, _MOST_NUMBERS = 3e12, 6e7
+# About half a minute. Past it, a limit keeps the larger error that it states.
+_WORK_FOR_PRECISION = 2e10
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """The worst over all parameters, and where it is: a column of `Target.watched`."""
+    """The worst over all parameters, and where it is: a column of `Target.monitored`."""
 
     r_hat: float
     ess: float
@@ -48,6 +55,10 @@ class Run:
     converged: bool
     acceptance: float
 
+    @property
+    def statistics(self) -> dict[str, Array]:
+        return dict(self.chains.statistics, lp=self.chains.log_density)
+
 
 def standardised(values: Array) -> Array:
     """Draws by (chain, draw, quantity) with a unit range: ArviZ takes a tiny one for constant."""
@@ -55,12 +66,12 @@ def standardised(values: Array) -> Array:
     return (values - low) / np.where(high > low, high - low, 1)
 
 
-def diagnose(chart: Chart, chains: Chains) -> Diagnostics:
+def diagnose(space: Space, chains: Chains) -> Diagnostics:
     # It takes most of a second, which a loaded fit need not wait for.
     from arviz_stats.base import array_stats
 
     count, draws, size = chains.x.shape
-    watched = chart.target.watched(chains.x.reshape(-1, size)).reshape(count, draws, -1)
+    watched = space.target.monitored(chains.x.reshape(-1, size)).reshape(count, draws, -1)
     values = np.moveaxis(standardised(watched), 2, 0)
     moves = values.any((1, 2))
     r_hat, ess = np.ones(len(values)), np.full(len(values), np.inf)
@@ -77,51 +88,51 @@ def diagnose(chart: Chart, chains: Chains) -> Diagnostics:
     return Diagnostics(r_hat.max(), ess.min(), int(worst), int(diverging.sum()), count * draws)
 
 
-def beyond_wall(chart: Chart, chains: Chains, rng: np.random.Generator) -> tuple[Array, bool]:
+def beyond_wall(space: Space, chains: Chains, rng: np.random.Generator) -> tuple[Array, bool]:
     """Points a short step from the draws at which the density is zero or undefined.
 
     Also whether the gradient alone is undefined at any, for NUTS would take that for a wall.
     """
     if not chains.statistics["hit_wall"].any():
-        return np.empty((0, chart.target.size)), False
+        return np.empty((0, space.target.size)), False
     u = chains.flat
-    a, b, c = rng.integers(len(u), size=(3, chart.target.affordable(1e8, 512, 4096)))
-    found = replace(chart, cuts=None).evaluate(u[a] + 0.25 * (u[b] - u[c]))
-    within = chart.target.contains(found.x)
+    a, b, c = rng.integers(len(u), size=(3, space.target.affordable(1e8, 512, 4096)))
+    found = space.reframed(cuts=None).evaluate(u[a] + 0.25 * (u[b] - u[c]))
+    within = space.target.priors.contains(found.x)
     matters = found.log_density > chains.log_density.min()
     blind = (matters & ~np.isfinite(found.gradient).all(1)).any()
     return found.x[within & ~np.isfinite(found.raw)], bool(blind)
 
 
 def converge(
-    chart: Chart, shape: Gaussian, ess: float, rng: np.random.Generator, rounds: int = 12
+    space: Space, shape: Gaussian, ess: float, rng: np.random.Generator, rounds: int = MOST_ROUNDS
 ) -> Run:
     """Sample until R-hat, the effective draws and the divergences are all in order.
 
     A run that diverges or mixes badly only teaches the next one its shape. A healthy run that is
     merely short is continued.
     """
-    target = chart.target
+    target = space.target
     most = int(_MOST_NUMBERS / target.size / CHAINS)
     draws = min(most, _whole(max(ess * 0.7, target.affordable(4e6, 256, 1024) * 0.97)))
-    tune, level, work = 150 if target.size <= 12 else 250, 0, 0.0
-    starts, kept = _first_starts(chart, shape, rng), None
+    tune, caution, work = 150 if target.size <= MIXTURE_COORDINATES else 250, 0, 0.0
+    starts, kept = _first_starts(space, shape, rng), None
     for _ in range(rounds):
-        new = nuts.run(chart, shape, starts, tune, draws, _ACCEPTANCES[level], rng)
+        new = nuts.run(space, shape, starts, tune, draws, _ACCEPTANCES[caution], rng)
         chains = new if kept is None else kept + new
-        beyond, blind = beyond_wall(chart, chains, rng)
+        beyond, blind = beyond_wall(space, chains, rng)
         if blind:
             failed = chains.statistics["diverging"] | chains.statistics["hit_wall"]
             chains = replace(chains, statistics=chains.statistics | {"diverging": failed})
         steps = new.statistics["n_steps"].mean()
-        found = diagnose(chart, chains)
-        last_level = level == len(_ACCEPTANCES) - 1
+        found = diagnose(space, chains)
+        is_last = caution == len(_ACCEPTANCES) - 1
         # Once the steps cannot usefully be made smaller, one failure in two thousand is let pass.
-        smooth = found.divergences <= _RARE * (last_level or steps > 150) * found.draws
-        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[level])
-        work += steps * CHAINS * (tune + draws) * target.work
+        smooth = found.divergences <= _RARE * (is_last or steps > 150) * found.draws
+        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[caution])
+        work += steps * CHAINS * (tune + draws) * target.density.work
         hopeless = found.draws > 20_000 and found.ess < found.draws / 2000
-        if run.converged or hopeless or work > _MOST_WORK or (last_level and not smooth):
+        if run.converged or hopeless or work > _MOST_WORK or (is_last and not smooth):
             break
         if smooth and found.r_hat < 1.1:
             kept, have = chains, found.draws // CHAINS
@@ -130,26 +141,47 @@ def converge(
             if have >= most:
                 break
         else:
-            many = found.divergences > 0.002 * found.draws and level == 0
-            kept, level = None, level + (not smooth) + many
+            many = found.divergences > 0.002 * found.draws and caution == 0
+            kept, caution = None, caution + (not smooth) + many
             tune = min(2 * tune, 1000) if smooth else max(tune, 250)
             shortfall = np.clip(ess / max(found.ess, 1), 1, 1.6)
             draws = _whole(min(shortfall * found.draws / CHAINS, most, max(ess, 2000)))
-        shape = refitted(chart, shape, chains.flat)
+        shape = refitted(space, shape, chains.flat)
         starts = chains.flat[rng.integers(found.draws, size=64)]
     return run
 
 
-def lengthened(chart: Chart, run: Run, factor: float, rng: np.random.Generator) -> Run:
+def persisted(
+    space: Space,
+    shape: Gaussian,
+    run: Run | None,
+    ess: float,
+    is_fine: bool,
+    rng: np.random.Generator,
+) -> Run:
+    """Chains that are long enough to be the answer by themselves, after an earlier `run` if any."""
+    if run is None or not (run.converged and run.diagnostics.mixed(ess)):
+        run = converge(space, shape if run is None else run.shape, ess, rng)
+    if is_fine and run.converged:
+        sample = Sample.of_chains(run.chains.x)
+        error = max(Ranked(sample, column).limit_error() for column in sample.x.T)
+        work = run.chains.statistics["n_steps"].sum() * space.target.density.work
+        factor = min(1.15 * (error / FINE_LIMIT_ERROR) ** 2, _WORK_FOR_PRECISION / work)
+        if factor > 1.5:
+            return _lengthened(space, run, factor, rng)
+    return run
+
+
+def _lengthened(space: Space, run: Run, factor: float, rng: np.random.Generator) -> Run:
     """A converged run with `factor` times the draws; or the same, if the new ones go wrong.
 
     Enough draws will always hold a divergence, so a rare one does not start the work again.
     """
-    have, most = run.diagnostics.draws, _MOST_NUMBERS / chart.target.size
+    have, most = run.diagnostics.draws, _MOST_NUMBERS / space.target.size
     draws = _whole((min(have * factor, most) - have) / CHAINS)
     starts = run.chains.flat[rng.integers(have, size=64)]
-    chains = run.chains + nuts.run(chart, run.shape, starts, 250, draws, run.acceptance, rng)
-    found = diagnose(chart, chains)
+    chains = run.chains + nuts.run(space, run.shape, starts, 250, draws, run.acceptance, rng)
+    found = diagnose(space, chains)
     is_sound = found.mixed(run.diagnostics.ess) and found.divergences <= _RARE * found.draws
     return replace(run, chains=chains, diagnostics=found) if is_sound else run
 
@@ -159,23 +191,23 @@ def _whole(draws: float) -> int:
     return 40 * max(1, int(np.ceil(draws / 40)))
 
 
-def _first_starts(chart: Chart, shape: Gaussian, rng: np.random.Generator) -> Array:
+def _first_starts(space: Space, shape: Gaussian, rng: np.random.Generator) -> Array:
     """Points scattered about a mode, and drawn in towards it where the density fails."""
     z = rng.standard_normal((16, len(shape.mean)))
-    floor = chart.evaluate(shape.mean).log_density - 10 - 2 * z.shape[1]
+    floor = space.evaluate(shape.mean).log_density - 10 - 2 * z.shape[1]
     for _ in range(30):
-        found = chart.evaluate(shape.colour(z))
+        found = space.evaluate(shape.colour(z))
         if not (bad := ~((found.raw > floor) & np.isfinite(found.gradient).all(1))).any():
             break
         z[bad] *= -0.5
     return shape.colour(z[~bad] if not bad.all() else z)
 
 
-def refitted(chart: Chart, shape: Gaussian, u: Array) -> Gaussian:
+def refitted(space: Space, shape: Gaussian, u: Array) -> Gaussian:
     """A better shape from draws, with the farthest pulled in so that heavy tails do not rule it."""
     u = u[:: 1 + len(u) // 8000]
-    if u.shape[1] > 12:
-        return shape.matched(u, np.nan_to_num(chart.evaluate(u).gradient))
+    if u.shape[1] > MIXTURE_COORDINATES:
+        return shape.matched(u, np.nan_to_num(space.evaluate(u).gradient))
     z = shape.whiten(u)
     low, middle, high = np.quantile(z, [0.16, 0.5, 0.84], axis=0)
     return shape.fitted(

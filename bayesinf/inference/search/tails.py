@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesinf.inference.ascent import ascend, measured_shape
-from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.modes import Mode
-from bayesinf.inference.target import Chart
+from bayesinf.inference.gaussian import Gaussian, split
+from bayesinf.inference.search.curvature import measured_shape
+from bayesinf.inference.search.modes import Mode
+from bayesinf.inference.search.newton import ascend
+from bayesinf.inference.target import Space
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
@@ -24,8 +25,6 @@ _DEAD = 100.0
 # A ridge longer than this many times its width is lost in rounding.
 _LONGEST = 1e13
 _UNBOUNDED = 1e60
-# A crest is followed in ever longer stretches, until one is this far below the mode, in ln.
-_STRETCHES, _GROWTH, _FAINT = 30, 1.2, 10.0
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,9 @@ class Tail:
         return bool(far > np.log(_TOLERATED) + np.logaddexp.reduce(terms, initial=log_bulk))
 
 
-def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
+def march(space: Space, mode: Mode, position: int, upper: bool) -> Tail:
     shape, sign = mode.shape, 1 if upper else -1
-    sigma, linear = shape.sigma[position], chart.is_linear[position]
+    sigma, linear = shape.sigma[position], space.is_linear[position]
     decades = np.arange(1, DECADES + 1)
     if linear:
         distances = 2 * sigma * 10.0**decades
@@ -71,9 +70,9 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
         log_widths = np.full(DECADES, np.log(_LN10))
     ridge, basis = _split(shape, position)
     if linear and sigma > _UNBOUNDED:
-        x = np.tile(chart.evaluate(shape.mean).x, (DECADES, 1))
+        x = np.tile(space.evaluate(shape.mean).x, (DECADES, 1))
         return Tail(position, upper, x, _LN10 * decades, [], sign * np.inf)
-    thinnest = _axis_width(chart, mode, position) if linear else np.inf
+    thinnest = _axis_width(space, mode, position) if linear else np.inf
     floor = mode.log_density - _DEAD - (2 * DECADES * _LN10 if linear else 0)
     path, masses, shapes = [shape.mean], list[float](), list[Gaussian]()
     for distance, log_width in zip(distances, log_widths, strict=True):
@@ -83,11 +82,11 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
             path.append(shape.mean + sign * distance * ridge)
             continue
         guesses = _guesses(path, shape.mean + sign * distance * ridge, position)
-        u = guesses[chart.evaluate(guesses).log_density.argmax()]
-        (u,), (height,), (basis,), _ = ascend(chart, u[None], basis[None], 40, floor)
+        u = guesses[space.evaluate(guesses).log_density.argmax()]
+        (u,), (height,), (basis,), _ = ascend(space, u[None], basis[None], 40, floor)
         path.append(u)
         if height > floor and basis.size:
-            basis = measured_shape(chart, u, height, basis).root
+            basis = measured_shape(space, u, height, basis).root
         others = np.delete(basis, position, 0)
         if others.size:
             volume = Gaussian(u, others).log_volume + len(others) * LOG_ROOT_2PI
@@ -101,31 +100,8 @@ def march(chart: Chart, mode: Mode, position: int, upper: bool) -> Tail:
             shapes.append(Gaussian(u, np.column_stack([onward, basis])))
     end = shape.mean.copy()
     end[position] += sign * distances[-1]
-    x = chart.evaluate(np.array([*path[1:], end])).x
+    x = space.evaluate(np.array([*path[1:], end])).x
     return Tail(position, upper, x[:-1], np.array(masses), shapes, x[-1, position])
-
-
-def crests(chart: Chart, mode: Mode) -> list[tuple[float, Gaussian]]:
-    """Stretches of the ridge along each coordinate, and the ln of their mass, while they have any.
-
-    Chains seldom reach the end of a ridge that bends and narrows, however much mass it holds.
-    """
-    shape, size = mode.shape, len(mode.shape.mean)
-    positions, signs = np.tile(np.arange(size), 2), np.repeat([1, -1], size)
-    ridges, bases = map(np.array, zip(*(_split(shape, i) for i in positions), strict=True))
-    onward = 0.5 * (signs * shape.sigma[positions])[:, None] * ridges
-    u, found = np.tile(shape.mean, (2 * size, 1)), []
-    for _ in range(_STRETCHES):
-        summit = ascend(chart, u + onward, bases, 10)
-        onward, u, bases = _GROWTH * (summit.u - u), summit.u, summit.basis
-        roots = np.concatenate([0.5 * onward[..., None], bases], axis=2)
-        masses = summit.log_density + np.linalg.slogdet(roots)[1] + size * LOG_ROOT_2PI
-        alive = np.isfinite(masses) & (masses > mode.log_mass - _FAINT)
-        found += [(masses[i], Gaussian(u[i], roots[i])) for i in np.flatnonzero(alive)]
-        if not alive.any():
-            break
-        u, onward, bases = u[alive], onward[alive], bases[alive]
-    return found
 
 
 def _split(shape: Gaussian, position: int) -> tuple[Array, Array]:
@@ -133,12 +109,8 @@ def _split(shape: Gaussian, position: int) -> tuple[Array, Array]:
     size = len(shape.mean)
     if shape.is_diagonal:
         return np.eye(1, size, position)[0], np.empty((size, 0))
-    row = shape.root[position] / shape.sigma[position]
-    # A Householder reflection takes the first axis to `row`, and the others across it.
-    mirror = row + np.copysign(np.eye(1, size)[0], row[0])
-    basis = (shape.root - np.outer(shape.root @ mirror, mirror * 2 / (mirror @ mirror)))[:, 1:]
-    basis[position] = 0
-    return shape.root @ row / shape.sigma[position], basis
+    along, across = split(shape.root, np.array([position]))
+    return along[:, 0] / along[position, 0], across
 
 
 def _guesses(path: list[Array], straight: Array, position: int) -> Array:
@@ -156,10 +128,10 @@ def _guesses(path: list[Array], straight: Array, position: int) -> Array:
     return points
 
 
-def _axis_width(chart: Chart, mode: Mode, position: int) -> float:
+def _axis_width(space: Space, mode: Mode, position: int) -> float:
     """Roughly how far one coordinate can move while the others stand still."""
     steps = mode.shape.sigma[position] * 10.0 ** -np.arange(20)
     points = np.tile(mode.shape.mean, (2, len(steps), 1))
     points[..., position] += [steps, -steps]
-    level = chart.evaluate(points).log_density.max(0) > mode.log_density - 2
+    level = space.evaluate(points).log_density.max(0) > mode.log_density - 2
     return steps[level.argmax() if level.any() else -1]

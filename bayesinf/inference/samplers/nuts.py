@@ -9,7 +9,7 @@ import numpy as np
 from bayesinf.backend.density import NutsJob
 from bayesinf.backend.transform import Whitening
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.target import Chart
+from bayesinf.inference.target import Space
 from bayesinf.spec.arrays import Array
 
 #: Fixed, so that a seed gives the same draws on any number of cores.
@@ -44,21 +44,21 @@ class Chains:
         return self.u.reshape(-1, self.u.shape[-1])
 
 
-def stretches(chart: Chart, shape: Gaussian) -> Array:
+def stretches(space: Space, shape: Gaussian) -> Array:
     """For each whitened axis, whether its tail is too heavy for NUTS as it stands."""
     size = len(shape.mean)
     if (
         shape.is_diagonal
-        or not (chart.is_linear & (chart.target.heavy | chart.target.improper)).any()
+        or not (space.is_linear & (space.target.priors.heavy | space.target.priors.improper)).any()
     ):
         return np.zeros(size)
-    far = chart.evaluate(shape.colour(200 * np.stack([np.eye(size), -np.eye(size)])))
-    drop = chart.evaluate(shape.mean).log_density - far.log_density.max(0)
+    far = space.evaluate(shape.colour(200 * np.stack([np.eye(size), -np.eye(size)])))
+    drop = space.evaluate(shape.mean).log_density - far.log_density.max(0)
     return np.where(drop < 25, _STRETCH, 0.0)
 
 
 def run(
-    chart: Chart,
+    space: Space,
     shape: Gaussian,
     starts: Array,
     tune: int,
@@ -67,14 +67,14 @@ def run(
     rng: np.random.Generator,
 ) -> Chains:
     """Sample in the coordinates that `shape` whitens, with each chain from one of `starts`."""
-    stretch = stretches(chart, shape)
+    stretch = stretches(space, shape)
     heavy = stretch > 0
     z = shape.whiten(starts)
     z[:, heavy] = _STRETCH * np.arcsinh(z[:, heavy] / _STRETCH)
     whitening, seed = Whitening(shape.mean, shape.root, stretch), int(rng.integers(2**63))
-    job = NutsJob(chart.transform, whitening, z, CHAINS, tune, draws, acceptance, seed)
-    report = partial(chart.target.progress.update, "sampling")
-    z, kept, *ends = chart.target.density.sample(job, report)
+    job = NutsJob(space.transform, whitening, z, CHAINS, tune, draws, acceptance, seed)
+    report = partial(space.target.progress.update, "sampling")
+    z, kept, *ends = space.target.density.sample(job, report)
 
     def unwhiten(z: Array) -> Array:
         return shape.colour(np.where(heavy, _STRETCH * np.sinh(z * heavy / _STRETCH), z))
@@ -84,15 +84,15 @@ def run(
         start, end = (points[stopped] for points in ends)
         # A step that lands on zero density has no end.
         blocked = np.isnan(end).all(1)
-        blocked[~blocked] = _grazes_wall(chart, shape, unwhiten, start[~blocked], end[~blocked])
+        blocked[~blocked] = _grazes_wall(space, shape, unwhiten, start[~blocked], end[~blocked])
         kept["hit_wall"][stopped] = blocked
     kept["diverging"] &= ~kept["hit_wall"]
     u = unwhiten(z)
-    found = chart.evaluate(u)
+    found = space.evaluate(u)
     return Chains(u, found.x, found.log_density, kept)
 
 
-def _grazes_wall(chart: Chart, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
+def _grazes_wall(space: Space, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
     """Whether each failed step was thrown back from the very edge of zero density.
 
     Where the expectation of a count falls to zero, that happens however small the steps are.
@@ -102,8 +102,8 @@ def _grazes_wall(chart: Chart, shape: Gaussian, unwhiten: Any, start: Array, end
         start,
         np.where(np.linalg.norm(end - start, axis=1, keepdims=True) < 3, end, start),
     ):
-        gradient = chart.evaluate(unwhiten(point)).gradient
+        gradient = space.evaluate(unwhiten(point)).gradient
         uphill = gradient * shape.root if shape.is_diagonal else gradient @ shape.root
         uphill = np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1, keepdims=True))
         probes += [point - reach * uphill for reach in (0.02, 0.1, 0.3)]
-    return (~np.isfinite(chart.evaluate(unwhiten(np.array(probes))).raw)).any(0)
+    return (~np.isfinite(space.evaluate(unwhiten(np.array(probes))).raw)).any(0)

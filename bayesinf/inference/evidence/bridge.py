@@ -1,14 +1,12 @@
 """The evidence in many dimensions, by Meng and Wong's bridge between the draws and a Gaussian."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import expit
 
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.nuts import Chains
 from bayesinf.inference.sample import BATCHES, Integral
-from bayesinf.inference.target import Chart
+from bayesinf.inference.samplers.nuts import Chains
+from bayesinf.inference.target import Space
 from bayesinf.spec.arrays import Array
 
 # Each batch must have about this many draws where the Gaussian reaches, or its error is a guess.
@@ -16,29 +14,26 @@ _LEAST_OVERLAP = 1.0
 
 
 def bridge(
-    chart: Chart,
+    space: Space,
     chains: Chains,
     shape: Gaussian,
     rng: np.random.Generator,
-    within: Callable[[Array], Array] | None = None,
 ) -> Integral | None:
-    """The integral over the region that the chains explore, or None if the bridge fails.
+    """The integral of the density, or None if the bridge fails.
 
     Each half of the chains is bridged to a Gaussian that was fitted to the other half, since one
     fitted to the same draws would bias the result. The density is averaged with its mirror image
     about the Gaussian's centre, which removes its skew (Meng and Schilling's warp III).
 
     Args:
-        chart: The density.
+        space: The density.
         chains: Its draws.
         shape: Its rough shape.
         rng: The source of randomness.
-        within: Tells which points belong to the region, if that is not the whole space.
     """
 
     def height(u: Array) -> Array:
-        found = chart.evaluate(u).log_density
-        return found if within is None else np.where(within(u), found, -np.inf)
+        return space.evaluate(u).log_density
 
     halves = np.split(chains.flat, 2)
     heights = np.split(chains.log_density.ravel(), 2)
@@ -46,10 +41,10 @@ def bridge(
     drawn, proposed = list[Array](), list[Array]()
     for own, own_height, other in zip(halves, heights, halves[::-1], strict=True):
         other = other[::stride]
-        if chains.statistics["hit_wall"].mean() > 0.002 or within is not None:
+        if chains.statistics["hit_wall"].mean() > 0.002:
             gaussian = shape.fitted(other)  # Gradients know nothing of a wall.
         else:
-            gaussian = shape.matched(other, chart.evaluate(other).gradient)
+            gaussian = shape.matched(other, space.evaluate(other).gradient)
         fresh = gaussian.colour(rng.standard_normal(own.shape))
         for ratios, u, there in (drawn, own, own_height), (proposed, fresh, height(fresh)):
             even = np.logaddexp(there, height(2 * gaussian.mean - u)) - np.log(2)

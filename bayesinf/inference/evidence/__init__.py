@@ -1,0 +1,1 @@
+"""Integrals of a density: over all of it, and over slices."""

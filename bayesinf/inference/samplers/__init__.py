@@ -1,0 +1,1 @@
+"""The samplers: NUTS, importance sampling with its annealing, and sequential Monte Carlo."""

@@ -1,0 +1,268 @@
+"""Adaptive importance sampling from a defensive mixture, with quasi-random points.
+
+In a few dimensions its errors fall almost as 1/n, where those of a chain fall as 1/sqrt(n). Its
+total weight is the evidence, and it weighs modes that no chain can cross between. It cannot see
+what its mixture has missed, so the points of another sampler bear witness: none of them may lie
+where the mixture is too thin to have looked.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesinf.inference import quasirandom
+from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
+from bayesinf.inference.samplers import proposals
+from bayesinf.inference.samplers.collapsed import Integrand
+from bayesinf.inference.samplers.proposals import Mixture, Student, log_mixture
+from bayesinf.inference.settings import DEPTH, EVIDENCE_ERROR, FINE_EVIDENCE_ERROR, FINE_LIMIT_ERROR
+from bayesinf.spec.arrays import Array
+
+# No point may carry more than this share of the total weight, nor may a witness have done so.
+_HEAVIEST = 0.005
+# Points that are lighter than the heaviest by more than this, in ln, are not kept.
+_LIGHTEST = 200.0
+# The most points of one sample, and the most numbers in them.
+_MOST_POINTS, _MOST_NUMBERS = 1 << 21, 30_000_000
+# The numbers of Students that are tried in turn, for as long as the mixture is poor.
+_STUDENTS = 0, 4, 8, 16, 32
+# A mixture is fitted to so many resampled points, and to so many witnesses.
+_FITTED_POINTS, _FITTED_WITNESSES = 6000, 2000
+# A mixture is easy if the goal takes no more than so many times its first points.
+_EASY = 32
+# So many points beyond a wall are kept, and the way to each is halved so often to find the wall.
+_MOST_BEYOND, _BISECTIONS = 64, 6
+# A growing sample that proves unsound is patched and begun again so many times.
+_MOST_PATCHES = 2
+
+
+class Goal(NamedTuple):
+    """The fewest effective points, and whether the finer targets of precision hold too."""
+
+    ess: float
+    is_fine: bool
+
+    @property
+    def evidence_error(self) -> float:
+        return FINE_EVIDENCE_ERROR if self.is_fine else EVIDENCE_ERROR
+
+
+class Witnesses(NamedTuple):
+    """The held values of points from another sampler, and `Integrand.log_core` at each."""
+
+    values: Array
+    log_core: Array
+
+    @classmethod
+    def of(cls, integrand: Integrand, u: Array) -> "Witnesses":
+        return cls(u[:, integrand.held], integrand.log_core(u))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """A weighted sample, and how it stands up to its witnesses.
+
+    Attributes:
+        mixture: What it was drawn from.
+        values: The held coordinates of each point.
+        log_density: The density at each point.
+        drawn: How many points were drawn, with those of no weight.
+        doubts: The share of the total weight that each witness would have carried.
+        beyond: Points next to the posterior at which the density is zero or undefined.
+    """
+
+    sample: Sample
+    mixture: Mixture
+    values: Array
+    log_density: Array
+    evidence: Integral
+    drawn: int
+    doubts: Array
+    beyond: Array
+
+    @cached_property
+    def ess(self) -> float:
+        return 1 / (self.sample.weights @ self.sample.weights)
+
+    @property
+    def is_sound(self) -> bool:
+        return max(self.sample.weights.max(), self.doubts.max(initial=0)) < _HEAVIEST
+
+    def shortfall(self, goal: Goal) -> float:
+        """Roughly how many times as many points it would take to meet the goal, limits aside."""
+        shortfall = max((self.evidence.error / goal.evidence_error) ** 2, goal.ess / self.ess)
+        if goal.is_fine:
+            shortfall = max(shortfall, 0.25 * self.drawn / self.ess / 8)
+        heaviest = max(self.sample.weights.max(), self.doubts.max(initial=0))
+        return float(max(shortfall, heaviest / _HEAVIEST))
+
+
+class Sequence:
+    """Points from one mixture, which can be doubled without losing those already drawn."""
+
+    def __init__(
+        self, integrand: Integrand, mixture: Mixture, count: int, rng: np.random.Generator
+    ) -> None:
+        self.integrand, self.rng = integrand, rng
+        shares = np.array([share for share, _ in mixture])
+        # A power of two from each keeps every copy of the sequence balanced.
+        each = np.maximum(shares / shares.sum() * count / BATCHES, 1)
+        self.counts = 2 ** np.round(np.log2(each)).astype(int)
+        parts = [component for _, component in mixture]
+        self.mixture = list(zip((self.counts / self.counts.sum()).tolist(), parts, strict=True))
+        size = max(len(integrand.held) + len(integrand.solved), 1)
+        self.shifts = [quasirandom.shifts(size, BATCHES, rng) for _ in mixture]
+        self.parts: list[tuple[Array, ...]] = []
+        self.beyond = np.empty((0, integrand.space.size))
+
+    def grow(self, witnesses: Witnesses) -> Weighted:
+        begin, held = self.counts * bool(self.parts), len(self.integrand.held)
+        self.counts = self.counts + begin
+        blocks = []
+        for (_, part), shifts, a, b in zip(
+            self.mixture, self.shifts, begin, self.counts, strict=True
+        ):
+            blocks.append(uniform := quasirandom.shifted(shifts, int(a), int(b)))
+            uniform[..., :held] = part.draw(uniform[..., :held])
+        joined = np.concatenate(blocks, axis=1)
+        batch = np.repeat(np.arange(BATCHES), joined.shape[1])
+        joined = joined.reshape(len(batch), -1)
+        values, uniform = joined[:, :held], joined[:, held : held + len(self.integrand.solved)]
+        found, *logs = self.integrand.draw(values, uniform, self.rng)
+        log_proposal = log_mixture(self.mixture, values)
+        log_weights, core = np.nan_to_num(
+            logs - log_proposal, nan=-np.inf, posinf=-np.inf, neginf=-np.inf
+        )
+        self.parts.append((found.x, log_weights, batch, values, found.log_density, core))
+        weighted = self._assess(witnesses)
+        if (failed := ~np.isfinite(found.raw)).any():
+            self._note_walls(found.x[failed], weighted.sample)
+        return replace(weighted, beyond=self.beyond)
+
+    def _note_walls(self, x: Array, sample: Sample) -> None:
+        """Keep failed points that lie within about three sigma of a point of the posterior."""
+        x = x[self.integrand.space.target.priors.contains(x)][:2048]
+        typical = sample.x[sample.resampled(256, np.random.default_rng(0))]
+        low, high = np.quantile(typical, [0.02, 0.98], axis=0)
+        near = ((x > low - (high - low) / 4) & (x < high + (high - low) / 4)).all(1)
+        x, space = x[near][:_MOST_BEYOND], self.integrand.space
+        # A formula also overflows where the density has long died away, and that is no wall.
+        inner, outer = space.coordinates(typical[: len(x)]), space.coordinates(x)
+        least = space.evaluate(inner).log_density.min(initial=np.inf) - DEPTH
+        for _ in range(_BISECTIONS):
+            fails = ~np.isfinite(space.evaluate(middle := (inner + outer) / 2).raw)[:, None]
+            inner, outer = np.where(fails, inner, middle), np.where(fails, middle, outer)
+        self.beyond = x[space.evaluate(inner).log_density > least]
+
+    def _assess(self, witnesses: Witnesses) -> Weighted:
+        x, log_weights, batch, values, heights, core = map(
+            np.concatenate, zip(*self.parts, strict=True)
+        )
+        keep = log_weights > log_weights.max() - _LIGHTEST
+        if not keep.any():
+            keep, log_weights = ~keep, np.full(len(x), -1e300)
+        sample = Sample(x[keep], log_weights[keep], batch[keep])
+        log_total = log_weights.max() - np.log(sample.weights.max())
+        evidence = Integral(log_total - np.log(len(x)), sample.shares - 1)
+        core_total = core.max() + np.log(np.exp(core - core.max()).sum())
+        ratios = witnesses.log_core - log_mixture(self.mixture, witnesses.values) - core_total
+        doubts = np.exp(np.fmin(np.nan_to_num(ratios, nan=-np.inf), 50))
+        return Weighted(
+            sample, self.mixture, values[keep], heights[keep], evidence, len(x), doubts, self.beyond
+        )
+
+
+def first_count(integrand: Integrand) -> int:
+    # In one dimension the error falls as 1/n, so more points are well worth their time.
+    most = 131_072 if integrand.space.size == 1 else 16_384
+    return integrand.space.target.affordable(4e7 / integrand.cost, 4096, most)
+
+
+def most_points(integrand: Integrand, work: float) -> int:
+    most = min(_MOST_POINTS, _MOST_NUMBERS // integrand.space.size)
+    return integrand.space.target.affordable(work / integrand.cost, min(65_536, most), most)
+
+
+def weighted_sample(
+    integrand: Integrand,
+    mixture: Mixture,
+    fixed: Mixture,
+    witnesses: Witnesses,
+    goal: Goal,
+    rng: np.random.Generator,
+    only_if_easy: bool = False,
+) -> Weighted:
+    """Draw from a mixture, which is refitted while it is poor, and doubled until the goal is met.
+
+    The `fixed` components, for far tails and for the priors, are drawn from but never refitted.
+    With `only_if_easy`, a mixture that stays poor is given up at once.
+    """
+    count = first_count(integrand)
+    most = max(most_points(integrand, 2e10), min(8 * int(goal.ess), 2 * _MOST_POINTS))
+    trials: list[tuple[float, Sequence, Weighted, Mixture]] = []
+    for students in _STUDENTS[: 2 if only_if_easy else None]:
+        if trials:
+            _, _, found, mixture = min(trials, key=lambda trial: trial[0])
+            mixture = adapted(mixture, found, witnesses, students, rng)
+        sequence = Sequence(integrand, [*mixture, *fixed], count * (1 + (students >= 16)), rng)
+        found = sequence.grow(witnesses)
+        trials.append((found.drawn * found.shortfall(goal), sequence, found, mixture))
+        is_good = found.is_sound and trials[-1][0] < (8 if goal.is_fine else 2) * max(
+            count, goal.ess
+        )
+        has_stalled = len(trials) > 2 and found.is_sound and trials[-1][0] > trials[-3][0] / 2
+        if is_good or has_stalled or not len(integrand.held):
+            break
+    (needed, sequence, found, mixture), patches = min(trials, key=lambda t: t[0]), _MOST_PATCHES
+    if (needed > 30 * most and not goal.is_fine) or (only_if_easy and needed > _EASY * count):
+        return found
+    while found.drawn < most and not _meets(found, goal, integrand):
+        if not found.is_sound and found.drawn * found.shortfall(goal) > 8 * max(count, found.drawn):
+            if not patches:
+                break
+            mixture, patches = adapted(mixture, found, witnesses, 0, rng), patches - 1
+            sequence = Sequence(integrand, [*mixture, *fixed], 2 * count, rng)
+        found = sequence.grow(witnesses)
+    return found
+
+
+def _meets(found: Weighted, goal: Goal, integrand: Integrand) -> bool:
+    if not found.is_sound or found.ess < goal.ess or found.evidence.error > goal.evidence_error:
+        return False
+    return not goal.is_fine or all(
+        Ranked(found.sample, column).limit_error() <= FINE_LIMIT_ERROR
+        for column in integrand.space.target.monitored(found.sample.x).T
+    )
+
+
+def resampled(values: Array, log_weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Points to fit a mixture to. Truncated weights keep a lucky one from taking over."""
+    weights = np.exp(log_weights - log_weights.max())
+    weights = np.minimum(weights, weights.sum() / np.sqrt(len(weights)) / 4)
+    return values[Sample(values, np.log(weights), np.zeros(0)).resampled(count, rng)]
+
+
+def adapted(
+    mixture: Mixture,
+    found: Weighted,
+    witnesses: Witnesses,
+    students: int,
+    rng: np.random.Generator,
+    points: int = _FITTED_POINTS,
+) -> Mixture:
+    """The mixture fitted to the sample and its witnesses, and patched where they find it thin."""
+    if not found.values.shape[1]:
+        return mixture
+    values = [resampled(found.values, found.sample.log_weights, points, rng)]
+    if len(witnesses.values):
+        values.append(rng.choice(witnesses.values, min(_FITTED_WITNESSES, len(witnesses.values))))
+    mixture = proposals.fitted(mixture, np.concatenate(values), students, rng)
+    is_rugged = sum(isinstance(part, Student) for _, part in mixture) > _STUDENTS[-1]
+    # A weight that is many times the typical one shows a gap, as an objecting witness does.
+    shares = np.concatenate([found.doubts, found.sample.weights])
+    least = min(_HEAVIEST, 20 / found.ess) if is_rugged else _HEAVIEST
+    heaviest = np.argsort(-shares)[: min(200, (shares > least).sum())]
+    gaps = np.concatenate([witnesses.values, found.values])[heaviest]
+    return proposals.patched(mixture, gaps, 64 if is_rugged else 8)

@@ -1,0 +1,1 @@
+"""Where the mass of a density lies: its modes, plateaus, ridges and tails."""

@@ -1,0 +1,59 @@
+"""A posterior as the prior of the next analysis."""
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from bayesinf.inference.evidence.marginal import MarginalDensity, marginal_density
+from bayesinf.inference.target import quietly
+from bayesinf.results.summaries import far_tails, probabilities
+from bayesinf.results.summaries.quantity import Quantity
+from bayesinf.spec.arrays import frozen
+from bayesinf.spec.distributions.discrete import Discrete
+from bayesinf.spec.distributions.tabulated import Tabulated
+
+# The table is linear in the density, so in one step the logarithm changes this much at most; or
+# else an interval of the curve has so many steps.
+_RISE, _MOST_STEPS = 0.04, 16
+# The deviations vary slowly, and so many columns of them are kept.
+_MOST_COLUMNS = 400
+
+
+def as_prior(quantity: Quantity) -> Tabulated | Discrete:
+    quantity.need_scalar("as_prior")
+    if quantity.is_discrete:
+        return Discrete(
+            {value: float(p) for value, p in probabilities.of_each_value(quantity).items()}
+        )
+    x, logs, deviations, guessed = _by_slices(quantity) or _from_sample(quantity)
+    steps = np.ceil(np.abs(np.diff(logs)) / _RISE).clip(2, _MOST_STEPS)
+    places = np.append(0, np.cumsum(steps))
+    fine = np.unique(np.interp(np.arange(places[-1] + 1), places, x))
+    density = np.exp(PchipInterpolator(x, logs - logs.max())(fine))
+    kept = np.unique(np.linspace(0, len(x) - 1, _MOST_COLUMNS).round().astype(int))
+    return Tabulated(
+        fine,
+        density,
+        guessed=frozen(np.interp(fine, x, guessed)) if guessed.any() else None,
+        deviations=frozen(np.vstack([x, deviations])[:, kept]) if deviations.any() else None,
+    )
+
+
+@quietly()
+def _by_slices(quantity: Quantity) -> MarginalDensity | None:
+    """For a parameter that was sampled as it stands."""
+    solution, parameter = quantity.solution, quantity.own_parameter
+    if parameter is None or parameter.name not in solution.plan.layout.positions:
+        return None
+    if solution.posterior.failure:
+        return None
+    position = solution.plan.layout.positions[parameter.name].reshape(1)
+    rng = np.random.default_rng([solution.seed, 8])
+    with far_tails.surveyed(solution, position, rng) as survey:
+        return marginal_density(survey, int(position[0]), rng)
+
+
+def _from_sample(quantity: Quantity) -> MarginalDensity:
+    smoothed = quantity.smoothed(0)
+    x, logs, guessed = smoothed.with_tails()
+    deviations = np.array([np.interp(x, smoothed.centres, row) for row in smoothed.deviations])
+    return MarginalDensity(x, logs, deviations, guessed)

@@ -1,0 +1,31 @@
+"""A fit can converge on a model that the data rule out. This says so where it is beyond doubt."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from bayesinf.results.solution import Solution
+from bayesinf.spec.expressions.graph import evaluate
+from bayesinf.spec.expressions.shaping import total
+
+# A chi-squared is absurd if chance gives it less often than this, and if it is also so many times
+# the number of points. The deviance of many small counts is no chi-squared, but stays below that.
+_CHANCE, _RATIO = 1e-7, 2.0
+_DRAWS, _MOST_NAMED = 8, 3
+
+
+def notes(solution: Solution) -> list[str]:
+    """One for each of the worst observations whose errors or counts give it a chi-squared."""
+    values, found = solution.plan.values(solution.posterior.few_draws(_DRAWS), solution.seed), []
+    for name, observation in solution.model.observations.items():
+        if (best := observation.best_log_likelihood) is None:
+            continue
+        with np.errstate(all="ignore"):
+            chi2 = 2 * (best - np.max(evaluate(total(observation.pointwise), values)))
+        count = observation.data.size
+        if chi2 > max(_RATIO * count, chdtri(count, _CHANCE)):
+            found.append((chi2 / count, name, chi2, count))
+    return [
+        f"THE MODEL DOES NOT FIT {name!r}: its chi-squared is about {chi2:,.0f} on {count} "
+        f"point{'s' * (count > 1)}, so these intervals mean little. See .residuals({name!r})."
+        for _, name, chi2, count in sorted(found, reverse=True)[:_MOST_NAMED]
+    ]

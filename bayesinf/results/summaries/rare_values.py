@@ -1,0 +1,38 @@
+"""The probabilities of a discrete parameter, with a fit for each value too rare to sample."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import BayesinfError
+from bayesinf.fitting import hypotheses
+from bayesinf.results.estimate import Estimate
+from bayesinf.results.solution import refit
+from bayesinf.results.summaries.evidence import log_integral
+from bayesinf.results.summaries.probabilities import of_each_value
+from bayesinf.results.summaries.quantity import Quantity
+from bayesinf.spec.distributions.discrete import Discrete
+
+# A probability is vague if its relative error exceeds this. The likeliest few such are fitted, down
+# to a probability of seven sigma.
+_VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-12
+
+
+def probabilities(quantity: Quantity) -> dict[float, Any]:
+    shares, parameter, solution = of_each_value(quantity), quantity.own_parameter, quantity.solution
+    if parameter is None or parameter.shape or (solution.request and solution.request.quick):
+        return shares
+    if not (isinstance(prior := parameter.prior, Discrete) and prior.is_numeric):
+        return shares
+    vague = [k for k, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
+    for value in sorted(vague, key=shares.__getitem__, reverse=True)[:_MOST_FITTED]:
+        try:
+            whole = log_integral(solution)
+            own = log_integral(
+                refit(solution, hypotheses.given(solution.model, {parameter.name: value}))
+            )
+        except BayesinfError:  # It keeps the larger error that it states.
+            continue
+        share = float(prior.probabilities[value]) * np.exp(own - whole)
+        quantity.shares[value] = Estimate(share, share * np.hypot(own.mc_error, whole.mc_error))
+    return dict(quantity.shares)

@@ -1,0 +1,57 @@
+"""Far quantiles and tiny probabilities, beside dozens of nuisance parameters, and with no ess=."""
+
+import numpy as np
+import pytest
+from oracles import assert_close
+from scipy import special, stats
+
+import bayesinf as bi
+
+
+def bystanders(count=40):
+    return bi.Counts("others", np.arange(count) % 9, bi.Parameter("rate", bi.Gamma(3, 1), count))
+
+
+@pytest.fixture(scope="module")
+def fit():
+    signal = bi.Counts("n", 30, bi.Parameter("s", bi.Flat(lower=0)))
+    return bi.fit(bi.Model(signal, bystanders()), seed=1)
+
+
+@pytest.mark.parametrize("level", [0.999, 1 - 2.87e-7, 1e-5])
+def test_a_far_quantile(fit, level):
+    assert_close(fit["s"].quantile(level), stats.gamma.ppf(level, 31), scale=np.sqrt(31))
+
+
+def test_a_three_sigma_interval(fit):
+    for found, exact in zip(
+        fit["s"].interval(0.9973), stats.gamma.interval(0.9973, 31), strict=True
+    ):
+        assert_close(found, exact, scale=np.sqrt(31))
+
+
+def test_five_sigma_on_each_side(fit):
+    for side, edge in zip(("below", "above"), stats.gamma.ppf([3e-7, 1 - 3e-7], 31), strict=True):
+        assert_close(fit["s"].probability(**{side: edge}), 3e-7, scale=4 * 3e-7)
+
+
+def test_the_tail_of_a_sum(fit):
+    total = fit["s"].quantity.expression + 2 * fit.model.parameters["rate"][8]
+    assert_close(fit[total].probability(above=stats.gamma.isf(1e-6, 42)), 1e-6, scale=4e-6)
+
+
+def test_a_far_tail_leaves_the_fit_as_it_was(fit):
+    before = fit["s"].median
+    assert fit["s"].upper_limit(0.9999) == fit["s"].upper_limit(0.9999)
+    assert fit["s"].median == before
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_values_too_rare_to_be_drawn_have_their_probabilities(count):
+    k, d = bi.Parameter("k", bi.Discrete(list(range(count)))), bi.Parameter("d", bi.Normal(0, 5))
+    both = bi.Measurements("y", [0, 0], errors=[0.2, 0.3], expected=np.stack([d - k, d]))
+    found = bi.fit(bi.Model(both, bystanders()), seed=1)["k"].probabilities
+    covariance = np.diag([0.04, 0.09]) + 25
+    logs = [stats.multivariate_normal.logpdf([i, 0], cov=covariance) for i in range(count)]
+    for value, exact in enumerate(special.softmax(logs)[1:3], 1):
+        assert_close(found[value], exact, scale=4 * exact)
