@@ -129,7 +129,7 @@ class _Smeared(Uninverted):
     resolution: Distribution
 
     @property
-    def natural(self) -> tuple[float, float]:  # type: ignore[override]
+    def full_support(self) -> tuple[float, float]:  # type: ignore[override]
         ends = zip(self.shape.support, self.resolution.support, (-np.inf, np.inf), strict=True)
         low, high = (float(a + b) if isinstance(a + b, Constant) else far for a, b, far in ends)
         return low, high
