@@ -50,7 +50,7 @@ def convolve(shape: Any, resolution: Any) -> Any:
     if _is_whole(shape, Normal) and not resolution.may_be_negative:
         shape, resolution = resolution, shape
     # A family that starts at 0 may have a pole there, and a table or a formula may have steps.
-    is_smooth = getattr(shape, "natural", ()) == (-np.inf, np.inf) and not shape.has_gaps
+    is_smooth = getattr(shape, "full_support", ()) == (-np.inf, np.inf) and not shape.has_gaps
     kind = _Blurred if is_smooth and _is_whole(resolution, Normal) else _Smeared
     return _closed_form(shape, resolution) or kind(shape, resolution)
 
