@@ -238,10 +238,43 @@ def test_error_models_in_x_agree_with_quadrature(errors):
     assert 0 < fit.goodness_of_fit().p_value < 1
 
 
+@pytest.mark.parametrize("order", [["M", "j"], ["j", "M"]], ids=" then ".join)
+@pytest.mark.parametrize("errors", [0.5, bi.ErrorOnError(0.5, 3)], ids=["normal", "student"])
+def test_one_predictor_on_a_grid_and_the_others_in_closed_form(order, errors):
+    # The true M has two branches, and the slope in j depends on it.
+    x, rho = {"M": [0.2], "j": [1.0]}, 0.6 * (errors == 0.5)
+    places = [list(X).index(name) for name in order]
+    model = plane(
+        {name: x[name] for name in order},
+        [1.8],
+        lambda M, j: b * M**2 + j * (1 + M / 5),
+        x_errors={"M": errors, "j": 0.2},
+        xy_correlation={("M", "j"): rho, ("j", "y"): 0.3},
+        true_x=bi.MultivariateNormal(MEAN[places], COVARIANCE[places][:, places]),
+    )
+    M, j = np.meshgrid(np.linspace(-3, 3, 601), np.linspace(-1, 3, 401))
+    residuals = np.stack([0.2 - M, 1 - j, 1.8 - 2 * M**2 - j * (1 + M / 5)], -1)
+    matrix = np.array([[1, rho, 0], [rho, 1, 0.3], [0, 0.3, 1]])
+    density = stats.multivariate_normal(cov=matrix * np.outer(*[[0.5, 0.2, 0.2]] * 2)).pdf(
+        residuals
+    )
+    if errors != 0.5:
+        density *= stats.t.pdf(0.2 - M, 3, 0, 0.5) / stats.norm.pdf(0.2 - M, 0, 0.5)
+    density *= stats.multivariate_normal(MEAN, COVARIANCE).pdf(np.stack([M, j], -1))
+    plan, count = Plan(model, Choices(refinement={"p": 3})), 4000
+    found = evaluate_at(plan.model.observations["p"].pointwise, {"b": 2})
+    assert found == pytest.approx(np.log(density.sum() * 1e-4), abs=1e-3)
+    values, weights = plan.values(np.full((count, 1), 2.0), 1), density / density.sum()
+    for g in lambda M, j: M < 0, lambda M, j: j, lambda M, j: M**2 * j:
+        drawn = g(values["p.true_M"], values["p.true_j"])
+        exact = (weights * g(M, j)).sum()
+        assert drawn.mean() == pytest.approx(exact, abs=4 * drawn.std() / np.sqrt(count))
+
+
 def test_branches_that_cannot_be_summed_are_refused():
-    x, y = {"M": [0.0, 0.1, -0.1], "j": [1, 2, 3]}, [2.0, 3.1, 3.9]
+    x, y = {"M": [0.0, 0.1, -0.1], "j": [1, 2, 3]}, [2.0, 9.1, 27.9]
     errors = {"y_errors": 0.05, "x_errors": {"M": 1, "j": 0.05}, "true_x": bi.Normal(0, 3)}
-    model = plane(x, y, lambda M, j: bi.Parameter("k", bi.Normal(1, 0.1)) * M**2 + j, **errors)
+    model = plane(x, y, lambda M, j: bi.Parameter("k", bi.Normal(1, 0.1)) * M**2 + j**3, **errors)
     with pytest.raises(bi.ConvergenceError, match=r"the true M at index \d has several branches"):
         bi.fit(model, seed=1)
 
@@ -282,7 +315,10 @@ def test_new_data_keep_the_priors_and_take_other_lengths():
 
 
 def test_tables_and_units_mean_what_they_say():
-    assert plane(pd.DataFrame(X)).digest == plane().digest
+    table = pd.DataFrame(X | {"y": Y})
+    assert plane(table).digest == plane().with_data(p={"x": table}).digest == plane().digest
+    bare = bi.Curve("p", table, Y, lambda x: a * x[:, 0], y_errors=1)
+    assert evaluate_at(bare.prediction, {"a": 1}) == pytest.approx(X["M"])
     x, errors = {"M": X["M"] * u.kg, "j": X["j"] * u.g}, {"M": 500 * u.g, "j": 0.4}
     model = plane(x, x_errors=errors)
     assert model.digest == plane(x_errors={"M": 0.5, "j": 0.4}).digest

@@ -30,9 +30,9 @@ def require_one_branch(curve: Curve, values: Values) -> None:
                 raise ConvergenceError(
                     f"Curve {curve.name!r}: the true {p.name}{place} has several branches, since f "
                     "turns round within its error or it may be an outlier. Branches are summed "
-                    "only for errors in one predictor, with no Covariance and not too many points. "
-                    "Make the other predictors exact, write a Covariance as plain errors with "
-                    "Offsets, or use fewer points"
+                    "in one predictor only, with no Covariance and not too many points, and any "
+                    "other errors must be normal and enter f linearly. Make the other predictors "
+                    "exact, write a Covariance as plain errors with Offsets, or use fewer points"
                 )
 
 

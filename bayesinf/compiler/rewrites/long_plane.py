@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesinf.compiler.merging.linear import Expansion, expand
 from bayesinf.compiler.rewrites.condensing import SparseGrid
-from bayesinf.compiler.rewrites.plane import Errors, Row, normal_parts, within_walls
+from bayesinf.compiler.rewrites.plane import Errors, System, normal_parts, within_walls
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.shaping import total
@@ -32,9 +32,9 @@ _MOST_COLUMNS = 16
 _ROUNDING = 1e-14
 
 
-def condensed_plane(rows: list[Row], errors: Errors, refinement: int) -> Expression | None:
+def condensed_plane(system: System, refinement: int) -> Expression | None:
     """The total log likelihood, or None if it has no such form or that gains nothing."""
-    (count,) = rows[0].residual.shape
+    rows, errors, count = system.rows, system.errors, len(system.curve.y)
     if count < FEWEST_POINTS or refinement > _MOST_REFINEMENTS:
         return None
     if any(part.shape for row in rows for part in (row.width, *row.gains)):

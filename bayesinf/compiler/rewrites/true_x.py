@@ -9,7 +9,7 @@ from bayesinf.compiler.merging.linear import slope_in
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values, choose, in_chunks
 from bayesinf.compiler.rewrites.condensing import on_tensor_grid, weighted_sum
 from bayesinf.compiler.rewrites.long_plane import FEWEST_POINTS, condensed_plane
-from bayesinf.compiler.rewrites.plane import errors_of, linear_system, on_plane
+from bayesinf.compiler.rewrites.plane import linear_system, on_plane
 from bayesinf.compiler.rewrites.x_grid import node_count, on_grid
 from bayesinf.errors import SpecError
 from bayesinf.spec import densities
@@ -39,8 +39,8 @@ def integrate_true_x(model: Model, refinement: Mapping[str, int]) -> Rewritten:
             condensed = condensed_line(curve, refinement.get(name, 0))
             density = density if condensed is None else condensed
         elif (system := linear_system(curve)) is not None:
-            density, step = on_plane(curve, system)
-            condensed = condensed_plane(system, errors_of(curve), refinement.get(name, 0))
+            density, step = on_plane(system)
+            condensed = condensed_plane(system, refinement.get(name, 0))
             density = density if condensed is None else condensed
         elif (nodes := node_count(curve, refinement.get(name, 0))) is not None:
             density, step = on_grid(curve, nodes, refinement.get(name, 0))
@@ -182,9 +182,9 @@ def grid_error(curve: Curve, refinement: int, values: Values) -> float:
             return 0.0
         fine = on_line(curve)[0].sum()
     elif (system := linear_system(curve)) is not None:
-        if (coarse := condensed_plane(system, errors_of(curve), refinement)) is None:
+        if (coarse := condensed_plane(system, refinement)) is None:
             return 0.0
-        fine = on_plane(curve, system)[0].sum()
+        fine = on_plane(system)[0].sum()
     elif (nodes := node_count(curve, refinement)) is None:
         return 0.0
     else:

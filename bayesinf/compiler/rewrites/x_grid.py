@@ -1,13 +1,18 @@
-"""Integrating out the true values of a curve's one uncertain predictor, on grids."""
+"""Integrating out the true values of one predictor on a grid for each point.
+
+Any other predictors with errors must be linear and normal, so that they have a closed form at each
+node.
+"""
 
 from typing import Any
 
 import numpy as np
 
+from bayesinf.compiler.rewrites import plane
 from bayesinf.compiler.rewrites.base import Removed, Values, choose, in_chunks
 from bayesinf.spec.distributions.base import is_open
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder
-from bayesinf.spec.expressions.graph import is_pointwise, vectorise
+from bayesinf.spec.expressions.graph import is_pointwise, names, vectorise
 from bayesinf.spec.expressions.quadrature import gauss_legendre
 from bayesinf.spec.expressions.shaping import logsumexp, stack
 from bayesinf.spec.expressions.tracing import where
@@ -22,10 +27,20 @@ _REACH = 7.0
 _FOR_TAILS = 4
 
 
+def _gridded(curve: Curve) -> tuple[Predictor, plane.System | None] | None:
+    """The predictor that gets the grid, and the linear form of the others if there are any."""
+    first, *others = uncertain = curve.uncertain_predictors
+    if not others:
+        return first, None
+    systems = ((p, plane.linear_system(curve, p)) for p in uncertain)
+    return next((pair for pair in systems if pair[1] is not None), None)
+
+
 def node_count(curve: Curve, refinement: int) -> int | None:
     """How many nodes each point gets, or None if the points cannot be integrated one by one."""
-    x, *others = curve.uncertain_predictors
-    if others or not curve.has_independent_points or not is_pointwise(curve.function, x.key):
+    if not curve.has_independent_points or (chosen := _gridded(curve)) is None:
+        return None
+    if not is_pointwise(curve.function, (x := chosen[0]).key):
         return None
     if not all(isinstance(end, Constant) for end in x.latent.prior.support):
         return None
@@ -71,11 +86,16 @@ def grid(x: Predictor, nodes: int, refinement: int) -> tuple[Any, Any]:
 
 def on_grid(curve: Curve, nodes: int, refinement: int) -> tuple[Expression, Removed]:
     """A grid about each measured x covers every branch of f that the point can have come from."""
-    (x,) = curve.uncertain_predictors
-    true_x = placeholder(" true x", x.x.shape)
-    prior = (x.population if x.follows_population else x.latent.prior).log_density(true_x)
-    prior = prior if x.uncertain.all() else where(x.uncertain, prior, 0.0)
-    integrand = curve.log_density_given(Constant(curve.y), {x: true_x}) + prior
+    chosen_x = _gridded(curve)
+    assert chosen_x is not None  # `node_count` has found it.
+    x, others = chosen_x
+    if others is None:
+        true_x = placeholder(" true x", x.x.shape)
+        prior = (x.population if x.follows_population else x.latent.prior).log_density(true_x)
+        prior = prior if x.uncertain.all() else where(x.uncertain, prior, 0.0)
+        integrand = curve.log_density_given(Constant(curve.y), {x: true_x}) + prior
+    else:
+        true_x, integrand = x.stand_in, plane.log_density(others)
     places, weights = grid(x, nodes, refinement)
     table = vectorise(integrand, {true_x.static[0]: places}) + np.log(weights)
     # Draws come from a finer grid, and are spread over their cells.
@@ -89,6 +109,11 @@ def on_grid(curve: Curve, nodes: int, refinement: int) -> tuple[Expression, Remo
             picked = np.take_along_axis(found, chosen[rows, None, None], 2)[:, :, 0]
             centre, width = picked.swapaxes(0, 1)
             drawn[rows] = centre + width * (rng.random(centre.shape) - 0.5)
-        return {x.latent.name: drawn[:, x.uncertain]}
+        found_x = {x.latent.name: drawn[:, x.uncertain]}
+        if others is None:
+            return found_x
+        known = {name: values[name] for name in names(integrand) if name != x.key}
+        known[x.key] = np.where(x.uncertain, drawn, x.x)
+        return {**found_x, **plane.draw_free(others, known, count, rng)}
 
-    return logsumexp(table, 0), Removed((x.latent.name,), draw)
+    return logsumexp(table, 0), Removed(tuple(curve.latent_values), draw)

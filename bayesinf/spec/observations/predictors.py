@@ -32,10 +32,12 @@ def is_table(x: Any) -> bool:
     return isinstance(x, Mapping) or hasattr(type(x), "columns")
 
 
-def takes(f: Callable[..., Any], names: Sequence[Any]) -> bool:
-    """Whether a function can be called with keywords of these names."""
+def takes(f: Any, names: Sequence[Any] = (), positional: int = 0, in_part: bool = False) -> bool:
+    """Whether a function can be called with these keywords; `in_part`, along with others."""
     try:
-        inspect.signature(f).bind(**dict.fromkeys(names))
+        signature = inspect.signature(f)
+        bind = signature.bind_partial if in_part else signature.bind
+        bind(*range(positional), **dict.fromkeys(names))
     except (TypeError, ValueError):
         return False
     return not isinstance(f, type)
@@ -43,16 +45,22 @@ def takes(f: Callable[..., Any], names: Sequence[Any]) -> bool:
 
 def columns_of(x: Any, f: Callable[..., Any], what: Callable[[str], str]) -> tuple[str, ...]:
     """The names of the predictors. A DataFrame is a plain array for a function of one x."""
+    if not is_table(x):
+        return ()
+    columns = wanted = list(getattr(x, "columns", x))
     if not isinstance(x, Mapping):
-        names = tuple(x.columns) if is_table(x) else ()
-        return names if len(names) > 1 and takes(f, names) else ()
-    names = tuple(check_name(name, what("each predictor in x")) for name in x)
-    if not 1 <= len(names) <= MOST_PREDICTORS:
-        raise SpecError(f"{what('x')} has {len(names)} predictors, not 1 to {MOST_PREDICTORS}")
-    if not takes(f, names):
+        if takes(f, positional=1):
+            return ()
+        # A table may hold more than the predictors, such as y and the errors.
+        wanted = [name for name in columns if takes(f, [name], in_part=True)]
+    names = tuple(check_name(name, what("each predictor in x")) for name in wanted)
+    if len(names) > MOST_PREDICTORS:
+        raise SpecError(f"{what('x')} has {len(names)} predictors, past {MOST_PREDICTORS}")
+    if not names or not takes(f, names):
+        listed = ", ".join(map(str, columns)) or "M, j"
         raise SpecError(
-            f"{what('f')} must take the predictors by their names in x, as in "
-            f"lambda {', '.join(names)}: ..."
+            f"{what('f')} must take the predictors by their names in x, and nothing else, as in "
+            f"lambda {listed}: ..."
         )
     return names
 
@@ -63,6 +71,8 @@ def by_column(given: Any, columns: Sequence[str], what: str) -> dict[str, Any]:
     if not is_table(given):
         raise SpecError(f"{what} must be a dict by predictor, whose keys are among {listed}")
     found = {name: given[name] for name in getattr(given, "columns", given)}
+    if not isinstance(given, Mapping) and found.keys() >= set(columns):
+        return {name: found[name] for name in columns}
     if unknown := [name for name in found if name not in columns]:
         raise SpecError(f"{what} names {unknown[0]!r}, but the predictors are {listed}")
     return found
