@@ -107,14 +107,15 @@ class Truth:
                 point[name] = np.array(float(left.mean if isinstance(left, Normal) else left))
         observations = self.model.observations.values()
         true_x = {name: x for o in observations for name, x in o.latent_values.items()}
+        orders = {name: x for o in observations for name, x in o.latent_orders.items()}
         point = {k: x for k, x in true_x.items() if k not in self.following} | point
         used = names(*(e for o in self.model.observations.values() for e in o.expressions))
         known = {k: v for k, v in point.items() if k in used or k in self.given}
         for parameter in (p for p in Truth(self.model, known).left if p.name not in point):
             self.require_proper([parameter])
             if parameter.name in true_x:
-                # The points keep their order, and are spread over their population.
-                ranks = true_x[parameter.name].argsort().argsort()
+                # The points are spread over their population.
+                ranks = orders[parameter.name].argsort().argsort()
                 point[parameter.name] = _quantile(parameter, point, (ranks + 0.5) / len(ranks))
             else:
                 point[parameter.name] = _peak(parameter, point)

@@ -131,6 +131,16 @@ def test_toys_have_the_covariance_of_the_model():
     assert np.cov(pulls) == pytest.approx(np.eye(3), abs=4 * np.sqrt(2 / count))
 
 
+def test_expected_data_have_the_correlation_that_is_given():
+    zeros = np.zeros(400)
+    truth = {"a": 0, "b": 1, "c": 2, "p.M_j_correlation": -0.5}
+    truth |= {"p.M_mean": 0, "p.j_mean": 0, "p.M_width": 1, "p.j_width": 1}
+    model = plane({"M": zeros, "j": zeros}, zeros)
+    expected = bi.asimov(model, truth).observations["p"]
+    assert np.cov(expected.x) == pytest.approx(np.array([[1, -0.5], [-0.5, 1]]), abs=0.02)
+    assert expected.y == pytest.approx([1, 2] @ expected.x)
+
+
 def test_all_correlation_matrices_of_the_population_are_equally_likely():
     names, count = ["u", "v", "w", "z"], 20_000
     model = plane(

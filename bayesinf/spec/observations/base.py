@@ -54,6 +54,11 @@ class Observation(Data):
         """Its parameters that are true values behind the data, each with what was measured."""
         return {}
 
+    @property
+    def latent_orders(self) -> dict[str, Array]:
+        """For each of those, numbers in the order that expected data spread them over its prior."""
+        return self.latent_values
+
     def advice_on(self, parameter: str) -> str | None:
         """How to give a proper prior to a parameter that it made, and the user never wrote."""
         return None

@@ -130,6 +130,22 @@ class Regression(Measured):
         free = [p for p in self.predictors if isinstance(p.latent, Parameter)]
         return {p.latent.name: p.x[p.uncertain] for p in free}
 
+    @property
+    def latent_orders(self) -> dict[str, Array]:
+        if len(self.predictors) == 1:
+            return self.latent_values
+        # Each prior is conditional on those before it, so its order must not follow theirs.
+        rng = np.random.default_rng(0)
+        earlier = [np.ones(len(self.y)), *(p.x for p in self.predictors if p.latent is None)]
+        found = {}
+        for p in self.uncertain_predictors:
+            basis = np.linalg.qr(np.transpose(earlier))[0]
+            noise = rng.standard_normal(len(self.y))
+            earlier.append(noise - basis @ (noise @ basis))
+            if isinstance(p.latent, Parameter):
+                found[p.latent.name] = earlier[-1][p.uncertain]
+        return found
+
     def function_of(self, varying: Sequence[Predictor]) -> Expression:
         """f of the stand-ins of these predictors, with the others as they were measured."""
         fixed = {p.key: Constant(p.x) for p in self.predictors if p not in varying}
