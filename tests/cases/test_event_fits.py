@@ -93,7 +93,7 @@ def test_many_events_in_two_columns_are_condensed_exactly():
     point = problems.MASS_AND_TIME | {"signal": 33_000, "background": 67_000}
     exact, condensed = (bi.log_density(model, point) for model in (plan.plain, plan.model))
     assert condensed == pytest.approx(exact, abs=0.5)
-    finer = Plan(plan.plain, type(plan.choices)(refinement={"decays": 1}))
+    finer = Plan(plan.plain, type(plan.choices)(refinement={"decays": 2}))
     assert bi.log_density(finer.model, point) == pytest.approx(exact, abs=0.01)
 
 

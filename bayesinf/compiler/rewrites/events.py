@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from bayesinf.compiler.rewrites.base import Rewritten
-from bayesinf.compiler.rewrites.condensing import interpolation, weighted_sum
+from bayesinf.compiler.rewrites.condensing import weighted_sum
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.columns import columns_in
 from bayesinf.spec.expressions.expression import apply
@@ -23,9 +24,9 @@ from bayesinf.spec.simulation_error import simulations
 _NODES = 8
 #: By the number of columns: the panels along each at first, how many times more each refinement
 #: makes, and how many times fewer than the events the nodes must be for it to be worth checking.
-_PANELS = {1: (64, 4, 8), 2: (8, 2, 3), 3: (4, 2, 2)}
+_PANELS = {1: (64, 4.0, 8), 2: (8, 1.4, 3), 3: (4, 1.5, 2)}
 #: The same for one column, if each event costs an integral.
-_PANELS_OF_INTEGRALS = (12, 2, 2)
+_PANELS_OF_INTEGRALS = (12, 2.0, 2)
 #: With more lists than this, of at most this many events, each event is a term of its own.
 _MANY_LISTS, _SHORT = 5, 8
 # The events of a cell are taken this many at a time, which bounds the memory.
@@ -40,7 +41,7 @@ def panel_count(events: Events, refinement: int) -> int | None:
         return None
     is_dear = columns == 1 and _integrates_each_event(events)
     first, growth, saving = _PANELS_OF_INTEGRALS if is_dear else _PANELS[columns]
-    panels = first * growth**refinement
+    panels = 2 * round(first * growth**refinement / 2)
     return panels if saving * (_NODES * panels) ** columns <= count else None
 
 
@@ -94,19 +95,30 @@ def _condensed(events: Events, panels: int) -> tuple[dict[str, Array], Array]:
 
 def _of_cell(points: Array) -> tuple[Array, Array]:
     """For points with a row for each column, the nodes in the same form, and their weights."""
-    middle, half = (points.max(1) + points.min(1)) / 2, np.ptp(points, axis=1) / 2
-    counts = [_NODES if width else 1 for width in half]
-    if points.shape[1] <= np.prod(counts):
+    if points.shape[1] <= _NODES ** len(points):
         return points, np.ones(points.shape[1])
-    scaled = (points - middle[:, None]) / np.where(half > 0, half, 1)[:, None]
-    weights = np.zeros(np.prod(counts))
+    axes, bases = zip(*map(_gauss_rule, points), strict=True)
+    weights = np.zeros(np.prod([len(axis) for axis in axes]))
     for start in range(0, points.shape[1], _CHUNK):
-        found = map(interpolation, scaled[:, start : start + _CHUNK], counts)
-        places, bases = zip(*found, strict=True)
-        rest = reduce(_row_by_row, bases[1:], np.ones((len(bases[0]), 1)))
-        weights += (bases[0].T @ rest).ravel()
-    axes = [m + h * t for m, h, t in zip(middle, half, places, strict=True)]
+        first, *others = (basis[start : start + _CHUNK] for basis in bases)
+        weights += (first.T @ reduce(_row_by_row, others, np.ones((len(first), 1)))).ravel()
     return np.reshape(np.meshgrid(*axes, indexing="ij"), (len(axes), -1)), weights
+
+
+def _gauss_rule(x: Array) -> tuple[Array, Array]:
+    """Gauss's nodes for these very values, and for each value the weights that interpolate.
+
+    The errors of the interpolation then cancel in the sum, up to twice its degree. The nodes are
+    the eigenvalues of x among the orthonormal polynomials (Golub and Welsch, Math. Comp. 23, 1969).
+    """
+    if len(distinct := np.unique(x)) <= _NODES:
+        return distinct, (x[:, None] == distinct).astype(float)
+    middle, half = (distinct[0] + distinct[-1]) / 2, (distinct[-1] - distinct[0]) / 2
+    t = (x - middle) / half
+    polynomials = np.linalg.qr(chebvander(t, _NODES - 1))[0]
+    nodes, vectors = np.linalg.eigh(polynomials.T @ (t[:, None] * polynomials))
+    lagrange = polynomials @ vectors
+    return (middle + half * nodes).clip(distinct[0], distinct[-1]), lagrange * lagrange.sum(0)
 
 
 def _row_by_row(a: Array, b: Array) -> Array:
