@@ -168,6 +168,15 @@ def test_toys_resample_a_given_column_and_follow_each_resolution():
     assert stats.kstest(made["m"], stats.norm(5, 1).cdf).pvalue > 0.001
 
 
+def test_toys_and_projections_agree_where_a_resolution_has_its_own_shape():
+    shape = bi.Product(t=bi.Normal(A, bi.Column("dt")), dt=bi.Gamma(3, 10))
+    point = POINT | {"s": 5000}
+    table = toy(bi.Events("e", DATA, S * shape, {"t": (0, 3)}), point).as_points(6)
+    expected = evaluate_at(table.expected, point)
+    assert expected.sum() == pytest.approx(10_000)
+    assert (abs(table.observed - expected) < 4 * np.sqrt(expected) + 1).all()
+
+
 def test_toys_of_a_joint_shape_with_a_tag():
     shape = bi.Shape(lambda m, t: 1 + bi.Column("q") * A * (m - 5) / 5)
     events = bi.Events("e", DATA | {"q": np.resize([-1, 1], 30)}, S * shape, RANGE)

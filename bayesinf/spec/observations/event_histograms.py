@@ -106,7 +106,9 @@ def expected_in(
         cells[column] = lower, upper
         if column in needed:
             ends = np.where(np.isinf(lower), upper, lower), np.where(np.isinf(upper), lower, upper)
-            others[column] = (ends[0] + ends[1]) / 2
+            # Beyond the events a value may make no sense, as an error of 0 makes none.
+            seen = events[column] if len(events[column]) else np.quantile(span, [0.01, 0.99])
+            others[column] = np.clip((ends[0] + ends[1]) / 2, seen.min(), seen.max())
     for column, places in borders.items():
         index = index * (len(places) + 1) + np.searchsorted(places, cells[column][0], "right")
     size, found = int(np.prod([len(places) + 1 for places in borders.values()])), []
