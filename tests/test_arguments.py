@@ -58,6 +58,7 @@ def calls():
         "coverage": {"model": MODEL, "name": "s", "values": [1], **study},
         "ensemble": {"model": MODEL, "statistic": median, "truth": {}, **study},
         "expected_limits": {"model": MODEL, "name": "s", "truth": {"s": 0}, **study},
+        "best_fit": {"model": MODEL},
         "fit": {"model": MODEL, "seed": 1},
         "load": {"path": "fit.nc"},
         "odds": {"h1": fit, "h0": fit},

@@ -42,15 +42,17 @@ class Hardness(NamedTuple):
         nonlinear: Those that may be hard.
         doubtful: Those that are easy but for a second peak along their own axis, which a heavy
             tail of the prior or a source that moves one way on both sides can give.
+        amplitudes: Those that multiply something nonlinear, so that their widths change with it.
     """
 
     nonlinear: set[str]
     doubtful: set[str]
+    amplitudes: set[str]
 
 
 def hardness(model: Model) -> Hardness:
     """Discrete parameters count as given."""
-    found, linear, other = Hardness(set(), set()), list[Expression](), list[Expression]()
+    found, linear, other = Hardness(set(), set(), set()), list[Expression](), list[Expression]()
     for observation in model.observations.values():
         for expression, is_concave in _arguments(observation):
             (linear if is_concave else other).append(expression)
@@ -97,6 +99,7 @@ def _follow(linear: list[Expression], other: list[Expression], found: Hardness) 
     """Add the parameters that reach the `linear` roots by anything but a linear operation."""
     varying: set[bytes] = set()
     harmless: set[bytes] = set()
+    given: set[bytes] = set()
     for node in walk(*linear):
         inner = [child for child in node.children if child.digest in varying]
         free = [child for child in inner if child.digest not in harmless]
@@ -105,6 +108,11 @@ def _follow(linear: list[Expression], other: list[Expression], found: Hardness) 
                 varying.add(node.digest)
                 harmless.update([node.digest] if _is_narrow(node.prior) else [])
             continue
+        if any(child.digest in given for child in node.children):
+            given.add(node.digest)
+            found.amplitudes.update(
+                names(*free) if node.op in (*_PRODUCTS, "divide", "where") else ()
+            )
         if not inner:
             continue
         varying.add(node.digest)
@@ -124,6 +132,9 @@ def _follow(linear: list[Expression], other: list[Expression], found: Hardness) 
             harmless.update([node.digest] if not free else [])
         else:
             other.extend(free if op in _PRODUCTS else inner)
+            # From here on it counts as given, so an amplitude that multiplies it stays easy.
+            varying.discard(node.digest)
+            given.add(node.digest)
     found.nonlinear.update(names(*other))
 
 

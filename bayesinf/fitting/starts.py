@@ -16,9 +16,9 @@ from bayesinf.spec.parameter import typical_point
 
 
 def check_start(model: Model, start: Any) -> dict[str, Array]:
-    if start is not None and not hasattr(start, "items"):
+    if start is not None and not isinstance(start, Mapping):
         raise SpecError(f"start must be a dict of parameters and their values, not {start!r}")
-    point = check_point(model, start or {})
+    point = check_point(model, {} if start is None else start)
     for name, value in point.items():
         lower, upper = (
             end.value if isinstance(end, Constant) else default

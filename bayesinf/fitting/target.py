@@ -58,7 +58,7 @@ def target_of(
         analysed: The model from which to read what may be hard, if not the plan's own.
     """
     priors, layout = priors_of(plan), plan.layout
-    nonlinear, doubtful = (
+    nonlinear, doubtful, amplitudes = (
         layout.join({name: np.array(name in names) for name in layout.parameters}) > 0
         for names in hardness(analysed or plan.model)
     )
@@ -69,4 +69,5 @@ def target_of(
         return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
 
     density = compile_density(Blueprint.of(lender or plan))
-    return Target(density, priors, nonlinear, doubtful, monitored, None, progress or Progress())
+    bar = progress or Progress()
+    return Target(density, priors, nonlinear, doubtful, amplitudes, monitored, None, bar)

@@ -22,7 +22,7 @@ from bayesinf.spec.arrays import Array
 # chance one false alarm in a thousand fits of a hundred coordinates, and an alarm only costs time.
 _LEVELS, _ERRORS = np.array([0.05, 0.5, 0.95]), 5.5
 # The points of an annealed check, and the fewest of them that must be effective.
-_ANNEALED, _FEWEST_EFFECTIVE = 512, 40
+_ANNEALED, _FEWEST_EFFECTIVE = 384, 40
 # An annealed evidence may take this much work, about half a minute's.
 _WORK_FOR_EVIDENCE = 3e10
 # So many draws of NUTS serve as witnesses where each costs a maximisation.

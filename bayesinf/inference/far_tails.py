@@ -13,7 +13,7 @@ from bayesinf.inference import mixtures
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import Sample
 from bayesinf.inference.samplers import importance, proposals
-from bayesinf.inference.samplers.importance import Goal, Sequence, Weighted, Witnesses
+from bayesinf.inference.samplers.importance import Goal, Sequence, Witnesses
 from bayesinf.inference.samplers.proposals import Mixture, Product, Student, normalised
 from bayesinf.inference.search.survey import Survey
 from bayesinf.inference.settings import DEPTH, ESS
@@ -29,6 +29,10 @@ ENOUGH = 400
 FEWEST = 50
 # Each step fits the new components to this share of the points, those closest to the region.
 _ELITE, _MOST_STEPS = 0.05, 14
+# Once so many points are within a region, they alone are fitted, by so many components.
+_FEWEST_INSIDE, _OUTPOSTS = 30, 6
+# Scouts are drawn from the scans to this power.
+_TEMPERING = 0.2
 # The work that one question may take, about twenty seconds'.
 _WORK = 2e10
 
@@ -57,11 +61,11 @@ def deepened(
         distances: Says where the regions are.
         rng: The source of randomness.
     """
-    best, most = None, 0.0
+    scouts, best, most = _scouts(survey, involved, rng), None, 0.0
     for held in mixtures.splits(survey, involved, rng):
         if (proposal := mixtures.proposal(survey, held, rng)) is None:
             continue
-        nobody = Witnesses(np.zeros((0, len(held))), np.zeros(0))
+        nobody = Witnesses.nobody(held)
         bulk = importance.weighted_sample(*proposal, nobody, Goal(ESS, False), rng)
         if not bulk.is_sound:
             continue
@@ -71,12 +75,30 @@ def deepened(
             for i in np.flatnonzero(np.isin(held, involved)):
                 far = Product((*tables[:i], _flattened(tables[i]), *tables[i + 1 :]))
                 base.append((0.5 / len(involved), far))
+        if scouts is not None:
+            values = survey.space.coordinates(scouts.x)[:, held]
+            for row in distances(scouts):
+                base += normalised(_outposts(values, scouts.log_weights, row, rng), 0.5)
         sample, points = _walk_out(proposal.integrand, normalised(base), nobody, distances, rng)
         if points > most:
             best, most = sample, points
         if most >= ENOUGH / 2:
             break
     return best
+
+
+def _scouts(survey: Survey, involved: Array, rng: np.random.Generator) -> Sample | None:
+    """Points of every minor peak, since a far tail may belong to one in which a width is larger."""
+    held = mixtures.splits(survey, involved[:0], rng)[0]
+    if not len(held) or (proposal := mixtures.proposal(survey, held, rng)) is None:
+        return None
+    tables = [mixtures.complete_scan(survey.landscape, 0, i, rng).table for i in held]
+    tempered = Product(tuple(Table(table.knots, _TEMPERING * table.logs) for table in tables))
+    mixture, count = (
+        [*proposal.mixture, *proposal.fixed, (1.0, tempered)],
+        importance.first_count(proposal.integrand),
+    )
+    return Sequence(proposal.integrand, mixture, 2 * count, rng).grow(Witnesses.nobody(held)).sample
 
 
 def _walk_out(
@@ -97,22 +119,32 @@ def _walk_out(
         was_inside += points >= FEWEST
         if points >= ENOUGH / 2 or was_inside > 1 or not len(integrand.held):
             break
-        outposts = [part for row in rows for part in _outposts(found, row, rng)]
+        outposts = [
+            part
+            for row in rows
+            for part in _outposts(found.values, found.sample.log_weights, row, rng)
+        ]
     most = importance.most_points(integrand, _WORK)
     while min(points, found.ess) < ENOUGH and 2 * found.drawn <= most:
         if points * most / found.drawn < FEWEST / 10 and len(integrand.held):
             break
         rows = distances((found := sequence.grow(nobody)).sample)
         points = min(effective_points(found.sample, row == 0) for row in rows)
-    return found.sample, points if found.is_sound else 0.0
+    return found.sample, min(points, found.ess)
 
 
-def _outposts(found: Weighted, distances: Array, rng: np.random.Generator) -> Mixture:
+def _outposts(
+    points: Array, log_weights: Array, distances: Array, rng: np.random.Generator
+) -> Mixture:
     """Components for the points that are within a region, or else closest to it."""
     count = max(int(_ELITE * len(distances)), 1)
     inside = distances == 0
-    elite = inside if inside.sum() >= count / 4 else distances <= np.sort(distances)[count - 1]
-    values = importance.resampled(found.values[elite], found.sample.log_weights[elite], 2000, rng)
-    spread = np.fmax(values.std(0), 1e-3 * found.values[elite].std(0)) + 1e-300
+    elite = inside if inside.sum() >= _FEWEST_INSIDE else distances <= np.sort(distances)[count - 1]
+    values = importance.resampled(points[elite], log_weights[elite], 2000, rng)
+    spread = np.fmax(values.std(0), 1e-3 * points[elite].std(0)) + 1e-300
     shape = Gaussian(values.mean(0), np.diag(spread)).fitted(values, floor=1e-3)
-    return proposals.fitted([(1.0, Student(shape))], values, 4, rng)
+    students = proposals.fitted([(1.0, Student(shape))], values, _OUTPOSTS, rng)
+    if len(np.unique(values[:, 0])) < _FEWEST_INSIDE:
+        return students
+    # A region may be spread over more peaks than a few Students can follow.
+    return [*students, (0.5, Product(tuple(map(Table.of_points, values.T))))]

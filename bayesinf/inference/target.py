@@ -58,6 +58,7 @@ class Target:
         nonlinear: The coordinates that may be hard, such as a mass, a period or a sign. Given
             these, the density has one peak in the others.
         doubtful: Coordinates that are easy but for a rare second peak along their own axis.
+        amplitudes: Easy coordinates whose widths change with the nonlinear ones.
         monitored: Turns points into the quantities whose convergence counts.
         extra_term: A further term of the log density, and its gradient. NUTS cannot use it.
         starts: Points that the search is to climb from, beside its own. NaN leaves it the choice.
@@ -68,6 +69,7 @@ class Target:
     priors: Priors
     nonlinear: Array
     doubtful: Array
+    amplitudes: Array
     monitored: Callable[[Array], Array] = np.asarray
     extra_term: Callable[[Array], tuple[Array, Array]] | None = None
     progress: Progress = field(default_factory=Progress)

@@ -20,7 +20,7 @@ from bayesinf.spec.arrays import Array
 
 # The knots of a slice, in sigmas. The outer ones are for an axis that is still alive at the last of
 # the inner ones, which is to say within so much of its top, in ln.
-_INNER, _OUTER = 2 * np.sinh(np.arange(-20, 21) / 10), 2 * np.sinh(np.arange(2.2, 14, 0.2))
+_INNER, _OUTER = 2 * np.sinh(np.arange(-12, 13) / 6), 2 * np.sinh(np.arange(2.2, 14, 0.2))
 _ALIVE = 18.0
 # A slice can be narrower than the marginal, so all axes together get this share of a wide Cauchy.
 _DEFENSIVE_SHARE = 0.05

@@ -114,8 +114,10 @@ def converge(
     """
     target = space.target
     most = int(_MOST_NUMBERS / target.size / CHAINS)
-    draws = min(most, _whole(max(ess * 0.7, target.affordable(4e6, 256, 1024) * 0.97)))
-    tune, caution, work = 150 if target.size <= MIXTURE_COORDINATES else 250, 0, 0.0
+    # A few coordinates tune quickly, and a weighted sample goes on to sharpen them.
+    tune, usual = (150, 800) if target.size <= MIXTURE_COORDINATES else (250, 1000)
+    draws = min(most, _whole(max(ess * 0.7, min(0.97 * target.affordable(4e6, 256, 1024), usual))))
+    caution, work = 0, 0.0
     starts, kept = _first_starts(space, shape, rng), None
     for _ in range(rounds):
         new = nuts.run(space, shape, starts, tune, draws, _ACCEPTANCES[caution], rng)

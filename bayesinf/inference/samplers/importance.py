@@ -59,6 +59,10 @@ class Witnesses(NamedTuple):
     def of(cls, integrand: Integrand, u: Array) -> "Witnesses":
         return cls(u[:, integrand.held], integrand.log_core(u))
 
+    @classmethod
+    def nobody(cls, held: Array) -> "Witnesses":
+        return cls(np.zeros((0, len(held))), np.zeros(0))
+
 
 @dataclass(frozen=True)
 class Weighted:

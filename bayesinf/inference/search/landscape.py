@@ -19,7 +19,8 @@ from bayesinf.spec.arrays import Array
 
 # So many nonlinear coordinates are searched whatever their axes show; and so many if they do.
 _ALWAYS_SEARCHED, _MOST_SEARCHED = 8, 64
-_PROBES = 4
+# So many amplitudes join the core. More must show at a few probes that their curvature changes.
+_MOST_AMPLITUDES, _PROBES = 12, 4
 # Scans go through this many of the heaviest peaks, where no earlier scan has met them.
 _MOST_SCANNED = 8
 # Climbers are sent in rounds, until the peaks of one add less than this share to the mass.
@@ -57,6 +58,8 @@ class Landscape:
             z = rng.standard_normal((_PROBES, len(hard)))
             along = split(mode.shape.root, hard)[0]
             probes = np.vstack([probes[: len(searched) and _PROBES], shape.mean + z @ along.T])
+        if len(searched) and space.target.amplitudes.sum() <= _MOST_AMPLITUDES:
+            hard = np.union1d(hard, np.flatnonzero(space.target.amplitudes))
         rest = Rest.of(shape, core := choose_core(space, shape, hard, probes))
         if shape.is_diagonal:
             basis = shape.root[:, None] * (np.arange(space.size)[:, None] == core)
@@ -192,7 +195,7 @@ class Landscape:
         """Starts from the priors of the hard coordinates: the best, some odd ones, and any."""
         peaks, space = self.peaks, self.peaks.space
         target, best, core = space.target, peaks.summit.u[0], peaks.rest.core
-        count = min(target.affordable(1e7, 64, 16_384), CHUNK // space.size)
+        count = min(target.affordable(4e6, 64, 4096), CHUNK // space.size)
         count = (
             max(count, target.affordable(1e8, 64, 2048)) if len(self.searched) > 1 else count // 8
         )

@@ -4,8 +4,6 @@ import numpy as np
 from scipy.special import chdtri
 
 from bayesinf.results.solution import Solution
-from bayesinf.spec.expressions.graph import evaluate
-from bayesinf.spec.expressions.shaping import total
 
 # A chi-squared is absurd if chance gives it less often than this, and if it is also so many times
 # the number of points. The deviance of many small counts is no chi-squared, but stays below that.
@@ -17,11 +15,10 @@ def notes(solution: Solution) -> list[str]:
     """One for each of the worst observations whose errors or counts give it a chi-squared."""
     values, found = solution.plan.values(solution.posterior.few_draws(_DRAWS), solution.seed), []
     for name, observation in solution.model.observations.items():
-        if (best := observation.best_log_likelihood) is None:
-            continue
         with np.errstate(all="ignore"):
-            chi2 = 2 * (best - np.max(evaluate(total(observation.pointwise), values)))
-        count = observation.data.size
+            if (each := observation.chi2(values)) is None:
+                continue
+        chi2, count = each.min(), observation.data.size
         if chi2 > max(_RATIO * count, chdtri(count, _CHANCE)):
             found.append((chi2 / count, name, chi2, count))
     return [

@@ -154,6 +154,12 @@ class Observation(Data):
         """That of a prediction that meets every point, if the shortfall is a chi-squared."""
         return None
 
+    def chi2(self, values: Draws) -> Array | None:
+        """At each draw, twice the shortfall from `best_log_likelihood`, if there is one."""
+        if (best := self.best_log_likelihood) is None:
+            return None
+        return 2 * (best - evaluate(total(self.pointwise), values))
+
     def excess(self, values: Draws, count: int, statistic: Statistic | None, rng: Random) -> Array:
         """At each draw, how much worse a toy fits than the data do."""
         self.require_simulable()

@@ -12,7 +12,7 @@ from bayesinf.spec.arrays import Array, Random, Reading, as_array, frozen, requi
 from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import poisson, wall
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.expressions.graph import evaluate_at, known_entries
+from bayesinf.spec.expressions.graph import evaluate, evaluate_at, known_entries
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.histograms import outside
@@ -180,6 +180,13 @@ class Counts(_Counting):
 
     def log_saturated(self, data: Expression) -> Expression:
         return poisson(data, data)
+
+    def chi2(self, values: Draws) -> Array:
+        # Every printed fit asks this of each channel, and building the density takes far longer.
+        from scipy.special import kl_div
+
+        expected = evaluate(self.expected + np.zeros(self.data.shape), values)
+        return 2 * kl_div(self.data, expected).reshape(len(expected), -1).sum(1)
 
     def draw(self, point: Mapping[str, Any], rng: Random) -> Array:
         return np.asarray(rng.poisson(self._draw_at(self.expected, point, 1e18)), float)
