@@ -87,7 +87,7 @@ def test_notebooks_are_committed_with_their_figures(path):
 def test_a_notebook_shows_each_result_once():
     sources = [
         "import bayesinf as bi; model = bi.average([1, 2], 1); model",
-        "fit = bi.fit(model, seed=1); fit",
+        "fit = bi.fit(model, seed=1, progress=False); fit",
         "fit['mean']",
         "fit['mean'].plot()",
         "figure = fit.plot()",

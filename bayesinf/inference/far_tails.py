@@ -13,7 +13,7 @@ from bayesinf.inference import mixtures
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import Sample
 from bayesinf.inference.samplers import importance, proposals
-from bayesinf.inference.samplers.importance import Goal, Sequence, Witnesses
+from bayesinf.inference.samplers.importance import Goal, Sequence, Weighted, Witnesses
 from bayesinf.inference.samplers.proposals import Mixture, Product, Student, normalised
 from bayesinf.inference.search.survey import Survey
 from bayesinf.inference.settings import DEPTH, ESS
@@ -27,14 +27,12 @@ type Distances = Callable[[Sample], Array]
 ENOUGH = 400
 #: With fewer than this, it is not known at all.
 FEWEST = 50
-# Each step fits the new components to this share of the points, those closest to the region.
-_ELITE, _MOST_STEPS = 0.05, 14
-# Once so many points are within a region, they alone are fitted, by so many components.
-_FEWEST_INSIDE, _OUTPOSTS = 30, 6
-# Scouts are drawn from the scans to this power.
+# Each step fits so many new components to the furthest points that are worth so many.
+_OUTPOSTS, _RESOLVED, _MOST_STEPS, _STEPS_OF_SCOUTS = 3, 15, 20, 4
+# Minor peaks are drawn from the scans to this power.
 _TEMPERING = 0.2
-# The work that one question may take, about twenty seconds'.
-_WORK = 2e10
+# The work that one question may take, about twenty seconds'; and that its scouts may.
+_WORK, _WORK_OF_SCOUTS = 2e10, 2e9
 
 
 def effective_points(sample: Sample, inside: Array) -> float:
@@ -61,90 +59,106 @@ def deepened(
         distances: Says where the regions are.
         rng: The source of randomness.
     """
-    scouts, best, most = _scouts(survey, involved, rng), None, 0.0
-    for held in mixtures.splits(survey, involved, rng):
+    best, most = None, 0.0
+    options = [(held, _WORK) for held in mixtures.splits(survey, involved, rng)]
+    # A far tail may belong to a minor peak in which the width is larger. That shows best while the
+    # involved coordinates are still solved for, so such a sample scouts for the others.
+    if (
+        len(hard := mixtures.splits(survey, involved[:0], rng)[0])
+        and not np.isin(involved, hard).all()
+    ):
+        options.insert(0, (hard, _WORK_OF_SCOUTS))
+    for held, work in options:
         if (proposal := mixtures.proposal(survey, held, rng)) is None:
             continue
-        nobody = Witnesses.nobody(held)
-        bulk = importance.weighted_sample(*proposal, nobody, Goal(ESS, False), rng)
+        bulk = importance.weighted_sample(*proposal, Witnesses.nobody(held), Goal(ESS, False), rng)
         if not bulk.is_sound:
             continue
-        base = list(bulk.mixture)
-        if np.isin(held, survey.landscape.peaks.rest.core).all():
-            tables = [mixtures.complete_scan(survey.landscape, 0, i, rng).table for i in held]
-            for i in np.flatnonzero(np.isin(held, involved)):
-                far = Product((*tables[:i], _flattened(tables[i]), *tables[i + 1 :]))
-                base.append((0.5 / len(involved), far))
-        if scouts is not None:
-            values = survey.space.coordinates(scouts.x)[:, held]
-            for row in distances(scouts):
-                base += normalised(_outposts(values, scouts.log_weights, row, rng), 0.5)
-        sample, points = _walk_out(proposal.integrand, normalised(base), nobody, distances, rng)
-        if points > most:
+        base = [*bulk.mixture, *_far_scans(survey, held, involved, rng)]
+        if best is not None:
+            values = survey.space.coordinates(best.x)[:, held]
+            for row in distances(best):
+                base += normalised(_outposts(best, values, row, rng), 0.5)
+        sample, points = _walk_out(proposal.integrand, normalised(base), distances, work, rng)
+        if points > most or best is None:
             best, most = sample, points
         if most >= ENOUGH / 2:
             break
-    return best
+    return best if most else None
 
 
-def _scouts(survey: Survey, involved: Array, rng: np.random.Generator) -> Sample | None:
-    """Points of every minor peak, since a far tail may belong to one in which a width is larger."""
-    held = mixtures.splits(survey, involved[:0], rng)[0]
-    if not len(held) or (proposal := mixtures.proposal(survey, held, rng)) is None:
-        return None
+def _far_scans(survey: Survey, held: Array, involved: Array, rng: np.random.Generator) -> Mixture:
+    """The scans with their minor peaks raised, and with the tails of each involved one."""
+    if not np.isin(held, survey.landscape.peaks.rest.core).all():
+        return []
     tables = [mixtures.complete_scan(survey.landscape, 0, i, rng).table for i in held]
-    tempered = Product(tuple(Table(table.knots, _TEMPERING * table.logs) for table in tables))
-    mixture, count = (
-        [*proposal.mixture, *proposal.fixed, (1.0, tempered)],
-        importance.first_count(proposal.integrand),
-    )
-    return Sequence(proposal.integrand, mixture, 2 * count, rng).grow(Witnesses.nobody(held)).sample
+    tempered = [
+        Table(table.knots, _TEMPERING * table.logs) if i in survey.landscape.hard else table
+        for i, table in zip(held, tables, strict=True)
+    ]
+    tails: Mixture = [
+        (1.0, Product((*tables[:i], _flattened(tables[i]), *tables[i + 1 :])))
+        for i in np.flatnonzero(np.isin(held, involved))
+    ]
+    return [(0.5, Product(tuple(tempered))), *normalised(tails, 0.5)]
 
 
 def _walk_out(
     integrand: importance.Integrand,
     base: Mixture,
-    nobody: Witnesses,
     distances: Distances,
+    work: float,
     rng: np.random.Generator,
 ) -> tuple[Sample, float]:
     """The sample, and the effective points in the region that has the fewest."""
-    count = importance.first_count(integrand)
-    outposts: Mixture = []
-    was_inside = 0
-    for _ in range(_MOST_STEPS if len(integrand.held) else 1):
-        sequence = Sequence(integrand, [*base, *normalised(outposts, 1.5)], count, rng)
+    nobody, count = Witnesses.nobody(integrand.held), importance.first_count(integrand)
+    most, arrivals = importance.most_points(integrand, work), 0
+    earlier: Mixture = []
+    latest: Mixture = []
+
+    def grown(sequence: Sequence) -> tuple[Weighted, Array, float]:
         rows = distances((found := sequence.grow(nobody)).sample)
-        points = min(effective_points(found.sample, row == 0) for row in rows)
-        was_inside += points >= FEWEST
-        if points >= ENOUGH / 2 or was_inside > 1 or not len(integrand.held):
+        if not all((row[_frontier(found.sample, row)] == 0).all() for row in rows):
+            return found, rows, 0.0
+        return found, rows, min(found.ess, *(effective_points(found.sample, r == 0) for r in rows))
+
+    for step in range(_MOST_STEPS if len(integrand.held) else 1):
+        mixture = [*base, *normalised(earlier, 0.6), *normalised(latest, 1.0)]
+        found, rows, points = grown(sequence := Sequence(integrand, mixture, count, rng))
+        arrivals += points >= FEWEST
+        if points >= ENOUGH / 2 or arrivals > 1 or not len(integrand.held):
             break
-        outposts = [
-            part
-            for row in rows
-            for part in _outposts(found.values, found.sample.log_weights, row, rng)
-        ]
-    most = importance.most_points(integrand, _WORK)
-    while min(points, found.ess) < ENOUGH and 2 * found.drawn <= most:
-        if points * most / found.drawn < FEWEST / 10 and len(integrand.held):
+        # Scouts can only move the hard coordinates, so more steps would take them no further.
+        if work < _WORK and step == _STEPS_OF_SCOUTS:
             break
-        rows = distances((found := sequence.grow(nobody)).sample)
-        points = min(effective_points(found.sample, row == 0) for row in rows)
-    return found.sample, min(points, found.ess)
+        earlier += latest
+        latest = [part for row in rows for part in _outposts(found.sample, found.values, row, rng)]
+    while points < ENOUGH and 2 * found.drawn <= most and (points or found.drawn < 8 * count):
+        found, rows, points = grown(sequence)
+    return found.sample, points
 
 
-def _outposts(
-    points: Array, log_weights: Array, distances: Array, rng: np.random.Generator
-) -> Mixture:
-    """Components for the points that are within a region, or else closest to it."""
-    count = max(int(_ELITE * len(distances)), 1)
-    inside = distances == 0
-    elite = inside if inside.sum() >= _FEWEST_INSIDE else distances <= np.sort(distances)[count - 1]
-    values = importance.resampled(points[elite], log_weights[elite], 2000, rng)
-    spread = np.fmax(values.std(0), 1e-3 * points[elite].std(0)) + 1e-300
+def _frontier(sample: Sample, distances: Array) -> Array:
+    """The points that lie as far towards a region as the sample resolves, from the bulk on.
+
+    Points that leap straight into the region prove nothing: its mass may lie on another way there.
+    """
+    order = np.argsort(distances)
+    logs = sample.log_weights[order]
+    effective = np.exp(2 * np.logaddexp.accumulate(logs) - np.logaddexp.accumulate(2 * logs))
+    unresolved = np.flatnonzero(effective < _RESOLVED)
+    return order[: max(unresolved[-1] + 2, (distances == 0).sum())]
+
+
+def _outposts(sample: Sample, held: Array, distances: Array, rng: np.random.Generator) -> Mixture:
+    """Components for the held values of the points at the frontier."""
+    frontier = _frontier(sample, distances)
+    own = Sample(held[frontier], sample.log_weights[frontier], sample.batch[frontier])
+    values = own.x[own.resampled(2000, rng)]
+    spread = np.fmax(values.std(0), 1e-3 * held[frontier].std(0)) + 1e-300
     shape = Gaussian(values.mean(0), np.diag(spread)).fitted(values, floor=1e-3)
     students = proposals.fitted([(1.0, Student(shape))], values, _OUTPOSTS, rng)
-    if len(np.unique(values[:, 0])) < _FEWEST_INSIDE:
+    if len(np.unique(values[:, 0])) < FEWEST:
         return students
     # A region may be spread over more peaks than a few Students can follow.
     return [*students, (0.5, Product(tuple(map(Table.of_points, values.T))))]

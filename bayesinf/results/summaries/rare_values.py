@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesinf.errors import BayesinfError
 from bayesinf.fitting import hypotheses
+from bayesinf.inference.settings import MIXTURE_COORDINATES
 from bayesinf.results.estimate import Estimate
 from bayesinf.results.solution import refit
 from bayesinf.results.summaries.evidence import log_integral
@@ -14,7 +15,7 @@ from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.distributions.discrete import Discrete
 
 # A probability is vague if its relative error exceeds this. The likeliest few such are fitted, down
-# to a probability of seven sigma.
+# to a probability of seven sigma. A small model can afford four times as many.
 _VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-12
 
 
@@ -24,8 +25,11 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
         return shares
     if not (isinstance(prior := parameter.prior, Discrete) and prior.is_numeric):
         return shares
+    is_small = solution.plan.layout.size <= MIXTURE_COORDINATES
     vague = [k for k, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
-    for value in sorted(vague, key=shares.__getitem__, reverse=True)[:_MOST_FITTED]:
+    for value in sorted(vague, key=shares.__getitem__, reverse=True)[
+        : _MOST_FITTED * (4 if is_small else 1)
+    ]:
         try:
             whole = log_integral(solution)
             own = log_integral(
