@@ -7,7 +7,7 @@ import numpy as np
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.errors import SpecError
 from bayesinf.inference.posterior import Posterior
-from bayesinf.inference.sample import BATCHES, Integral
+from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.tabulated import Tabulated
 from bayesinf.spec.model import Model
@@ -33,21 +33,23 @@ def require_known_priors(model: Model, values: Draws, weights: Array) -> None:
             )
 
 
-def with_their_errors(plan: Plan, posterior: Posterior, seed: int) -> Posterior:
+def reweighted(plan: Plan, sample: Sample, seed: int) -> Sample:
     """Each batch is weighed by its own estimate of such priors, so all errors include theirs."""
-    uncertain = {
-        k: p.deviations for k, p in _tables(plan.plain).items() if p.deviations is not None
-    }
-    if not uncertain:
-        return posterior
-    old = posterior.sample
-    values, change = plan.values(old.x, [seed, 0]), np.zeros(len(old.x))
-    for name, (x, *rows) in uncertain.items():
-        points = values[name].reshape(len(old.x), -1)
+    tables = {k: p.deviations for k, p in _tables(plan.plain).items() if p.deviations is not None}
+    if not tables:
+        return sample
+    values, change = plan.values(sample.x, [seed, 0]), np.zeros(len(sample.x))
+    for name, (x, *rows) in tables.items():
+        points = values[name].reshape(len(sample.x), -1)
         for batch, row in enumerate((rows - np.mean(rows, 0))[:BATCHES]):
-            own = old.batch == batch
+            own = sample.batch == batch
             change[own] += np.interp(points[own], x, row).sum(1)
-    new = replace(old, log_weights=old.log_weights + np.log(np.fmax(1 + change, 1e-3)))
+    return replace(sample, log_weights=sample.log_weights + np.log(np.fmax(1 + change, 1e-3)))
+
+
+def with_their_errors(plan: Plan, posterior: Posterior, seed: int) -> Posterior:
+    if (new := reweighted(plan, old := posterior.sample, seed)) is old:
+        return posterior
 
     def integrate() -> Integral | None:
         found = posterior.evidence

@@ -118,7 +118,7 @@ def _walk_out(
 
     def grown(sequence: Sequence) -> tuple[Weighted, Array, float]:
         rows = distances((found := sequence.grow(nobody)).sample)
-        if not all((row[_frontier(found.sample, row)] == 0).all() for row in rows):
+        if any(unresolved_mass(found.sample, row) for row in rows):
             return found, rows, 0.0
         return found, rows, min(found.ess, *(effective_points(found.sample, r == 0) for r in rows))
 
@@ -136,6 +136,12 @@ def _walk_out(
     while points < ENOUGH and 2 * found.drawn <= most and (points or found.drawn < 8 * count):
         found, rows, points = grown(sequence)
     return found.sample, points
+
+
+def unresolved_mass(sample: Sample, distances: Array) -> float:
+    """The mass next to a region that lies in too few points to tell how much is inside it."""
+    frontier = _frontier(sample, distances)
+    return float(sample.weights[frontier] @ (distances[frontier] > 0))
 
 
 def _frontier(sample: Sample, distances: Array) -> Array:

@@ -24,9 +24,10 @@ def largest_terms(terms: Array) -> Array:
 def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     """The error of a sum of positive terms, of which the `largest_terms` may be much.
 
-    Then a larger one may yet be undrawn, and the batches would not scatter for it.
+    Then a larger one may yet be undrawn, and the batches would not scatter for it. Evenly spaced
+    batches can also agree by chance, to better than the one largest term.
     """
-    return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
+    return np.hypot(error, np.where(largest.max(0) > 0.01 * total, largest.sum(0), largest.max(0)))
 
 
 @dataclass(frozen=True)

@@ -55,3 +55,25 @@ def test_values_too_rare_to_be_drawn_have_their_probabilities(count):
     logs = [stats.multivariate_normal.logpdf([i, 0], cov=covariance) for i in range(count)]
     for value, exact in enumerate(special.softmax(logs)[1:3], 1):
         assert_close(found[value], exact, scale=4 * exact)
+
+
+def test_a_tail_that_is_a_sliver_beside_a_jump():
+    x, edge = np.arange(40.0), bi.Parameter("edge", bi.Uniform(0, 39))
+    step = bi.Measurements("y", 1.0 * (x > 17.5), errors=0.1, expected=np.where(x > edge, 1.0, 0))
+    found = bi.fit(bi.Model(step), seed=1)["edge"].probability(below=17 + 1e-6)
+    assert_close(found, 1e-6, scale=4e-6)
+
+
+def test_a_tail_that_belongs_to_a_minor_peak():
+    """At the one frequency where the sine nearly vanishes, its amplitude is left to its prior."""
+    t, grid = np.arange(40.0), np.linspace(0.3, 0.6, 60_001)
+    y, waves = (
+        np.random.default_rng(1).normal(np.sin(2.3 * t), 1),
+        np.sin(2 * np.pi * grid[:, None] * t),
+    )
+    precision = np.square(waves).sum(1) + 1 / 25
+    shares = special.softmax((waves @ y) ** 2 / precision / 2 - np.log(precision) / 2)
+    exact = shares @ stats.norm.sf(10, waves @ y / precision, precision**-0.5)
+    a, f = bi.Parameter("a", bi.Normal(0, 5)), bi.Parameter("f", bi.Uniform(0.3, 0.6))
+    wave = bi.Measurements("y", y, errors=1, expected=a * np.sin(2 * np.pi * f * t))
+    assert_close(bi.fit(bi.Model(wave), seed=1)["a"].probability(above=10), exact, scale=4 * exact)

@@ -104,11 +104,12 @@ def test_arviz_opens_the_file_by_itself(saved, tmp_path):
     assert str(bi.load(tmp_path / "copy.nc")) == str(fit)
 
 
-def test_a_fit_of_format_1_opens_whole():
-    fit, known = bi.load(FORMAT_1), json.loads(FORMAT_1.with_suffix(".json").read_text())
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_1.with_stem("format_2")], ids=["1", "2"])
+def test_a_fit_of_each_format_opens_whole(path):
+    fit, known = bi.load(path), json.loads(path.with_suffix(".json").read_text())
     assert str(fit.model) == str(with_every_rewrite())
     assert fit.log_integral() == known["log_integral"]
-    with xr.open_datatree(FORMAT_1) as tree:
+    with xr.open_datatree(path) as tree:
         written = {name: tree.posterior[name].values for name in fit.model.parameters}
     for name, draws in written.items():
         draws = draws.reshape(-1, *fit[name].shape)

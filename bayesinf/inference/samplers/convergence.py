@@ -17,6 +17,8 @@ R_HAT = 1.01
 MOST_ROUNDS = 12
 # Each time that trajectories diverge, the steps are tuned to the next of these.
 _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
+# A run is nearly done once it has this share of its effective draws.
+_NEARLY = 0.3
 # The share of divergences that is let pass, where any are.
 _RARE = 0.0005
 # The most work that one posterior gets, about an hour's, and the most numbers in its draws.
@@ -110,7 +112,7 @@ def converge(
     """Sample until R-hat, the effective draws and the divergences are all in order.
 
     A run that diverges or mixes badly only teaches the next one its shape. A healthy run that is
-    merely short is continued.
+    merely short is continued. After so many `rounds`, only one that is nearly done goes on.
     """
     target = space.target
     most = int(_MOST_NUMBERS / target.size / CHAINS)
@@ -119,7 +121,7 @@ def converge(
     draws = min(most, _whole(max(ess * 0.7, min(0.97 * target.affordable(4e6, 256, 1024), usual))))
     caution, work = 0, 0.0
     starts, kept = _first_starts(space, shape, rng), None
-    for _ in range(rounds):
+    for turn in range(1, MOST_ROUNDS + 1):
         new = nuts.run(space, shape, starts, tune, draws, _ACCEPTANCES[caution], rng)
         chains = new if kept is None else kept + new
         beyond, blind = beyond_wall(space, chains, rng)
@@ -134,6 +136,7 @@ def converge(
         run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[caution])
         work += steps * CHAINS * (tune + draws) * target.density.work
         hopeless = found.draws > 20_000 and found.ess < found.draws / 2000
+        hopeless |= turn >= rounds and not (smooth and found.ess > _NEARLY * ess)
         if run.converged or hopeless or work > _MOST_WORK or (is_last and not smooth):
             break
         if smooth and found.r_hat < 1.1:

@@ -13,7 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesinf.inference import quasirandom
-from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
+from bayesinf.inference.sample import (
+    BATCHES,
+    Integral,
+    Ranked,
+    Sample,
+    batch_error,
+    largest_terms,
+    with_rare_terms,
+)
 from bayesinf.inference.samplers import proposals
 from bayesinf.inference.samplers.collapsed import Integrand
 from bayesinf.inference.samplers.proposals import Mixture, Student, log_mixture
@@ -169,7 +177,9 @@ class Sequence:
             keep, log_weights = ~keep, np.full(len(x), -1e300)
         sample = Sample(x[keep], log_weights[keep], batch[keep])
         log_total = log_weights.max() - np.log(sample.weights.max())
-        evidence = Integral(log_total - np.log(len(x)), sample.shares - 1)
+        error = batch_error(deviations := sample.shares - 1) + 1e-300
+        widened = with_rare_terms(error, largest_terms(sample.weights), np.ones(()))
+        evidence = Integral(log_total - np.log(len(x)), deviations / error * widened)
         core_total = core.max() + np.log(np.exp(core - core.max()).sum())
         ratios = witnesses.log_core - log_mixture(self.mixture, witnesses.values) - core_total
         doubts = np.exp(np.fmin(np.nan_to_num(ratios, nan=-np.inf), 50))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesinf.fitting import earlier_fits
 from bayesinf.fitting.refusals import in_the_models_words
 from bayesinf.inference import far_tails
 from bayesinf.inference.sample import Sample
@@ -78,4 +79,7 @@ def dense_sample(
 
     with surveyed(solution, involved, rng) as survey:
         sample = far_tails.deepened(survey, involved, apart, rng)
-    return None if sample is None else (sample, _values(solution, expression, sample.x))
+    if sample is None:
+        return None
+    sample = earlier_fits.reweighted(solution.plan, sample, solution.seed)
+    return sample, _values(solution, expression, sample.x)

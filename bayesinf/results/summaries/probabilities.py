@@ -13,7 +13,7 @@ import numpy as np
 from bayesinf.arguments import check_choice
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import ConvergenceError, SpecError
-from bayesinf.inference.far_tails import FEWEST, effective_points
+from bayesinf.inference.far_tails import FEWEST, effective_points, unresolved_mass
 from bayesinf.inference.sample import (
     BATCHES,
     Ranked,
@@ -191,21 +191,22 @@ def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:
 
     if not is_rare and low <= lower and high >= upper:
         return sample.mean(inside(values).astype(float))
-    points, request = (
-        _effective(quantity, sample, inside(values) == is_rare),
-        quantity.solution.request,
-    )
+    points = _effective(quantity, sample, inside(values) == is_rare)
+    rarer = sample.weights @ (inside(values) == is_rare)
+    # Many light points say nothing of a sliver of the region that a heavy neighbour may stand for.
+    is_far = rarer < _FAR and not quantity.is_discrete
+    doubt = unresolved_mass(sample, apart(sample, values)[0]) if is_far else 0.0
+    request = quantity.solution.request
     is_affordable = quantity.expression.size <= _MOST_DEEPENED and not (request and request.quick)
-    if points < _FEW and is_affordable and not quantity.is_discrete:
+    if (points < _FEW or doubt) and is_affordable and not quantity.is_discrete:
         found = dense_sample(quantity, element, apart)
-        if found and effective_points(found[0], inside(found[1]) == is_rare) > max(points, FEWEST):
-            sample, values = found
+        if found and effective_points(found[0], inside(found[1]) == is_rare) > FEWEST:
+            (sample, values), doubt = found, 0.0
     share, error = sample.mean(inside(values).astype(float))
+    # With no point on one side, the batches cannot scatter.
     if inside(values).all() or not inside(values).any():
-        error = (
-            sample.weights @ sample.weights
-        )  # With no point on one side, the batches cannot scatter.
-    return float(np.clip(share, 0, 1)), error
+        error = sample.weights @ sample.weights
+    return float(np.clip(share, 0, 1)), max(error, doubt)
 
 
 def _threshold(quantity: Quantity, name: str, given: Any) -> Array:
