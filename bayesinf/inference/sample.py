@@ -27,7 +27,8 @@ def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     Then a larger one may yet be undrawn, and the batches would not scatter for it. Evenly spaced
     batches can also agree by chance, to better than the one largest term.
     """
-    return np.hypot(error, np.where(largest.max(0) > 0.01 * total, largest.sum(0), largest.max(0)))
+    error = np.maximum(error, largest.max(0))
+    return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
 
 
 @dataclass(frozen=True)

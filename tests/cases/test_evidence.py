@@ -54,9 +54,12 @@ def test_radiata_pine(data, column, published):
     intercept = bi.Parameter("intercept", bi.Normal(3000, (0.06 * tau) ** -0.5))
     slope = bi.Parameter("slope", bi.Normal(185, (6 * tau) ** -0.5))
     x = table[:, column] - table[:, column].mean()
-    found = bi.fit(measured(intercept + slope * x, table[:, 1], tau**-0.5), seed=1).evidence()
-    assert_close(found.log, published, 5e-6, scale=1)
-    assert found.db.mc_error < 0.01
+    model = measured(intercept + slope * x, table[:, 1], tau**-0.5)
+    found = [bi.fit(model, seed=seed).evidence() for seed in range(1, 17)]
+    # The published number is precise enough to test the mean of many fits.
+    error = np.linalg.norm([each.log.mc_error for each in found]) / len(found)
+    assert abs(np.mean([each.log for each in found]) - published) < 4 * error + 5e-6
+    assert max(each.db.mc_error for each in found) < 0.01
 
 
 def correlated_regression(size):

@@ -20,7 +20,9 @@ from bayesinf.spec.arrays import Array
 # is resolved to the second depth.
 _FLOOR, _RESOLVED = 300.0, 60.0
 # An interval is halved while a straight line misses the curve by more than this, in ln.
-_BEND, _MOST_HALVINGS, _MOST_NEW_KNOTS = 0.01, 24, 20_000
+_BEND, _MOST_HALVINGS, _MOST_NEW_KNOTS = 0.002, 24, 20_000
+# The miss may grow e-fold with so much depth. Below the second number of sigmas it is only noise.
+_EASING, _FINEST = 25.0, 0.02
 # Beyond each end of the scan, knots lie at these multiples of its span.
 _BEYOND = 10 ** np.arange(-1, 4, 0.25)
 # The work of all the slices together, a few seconds'.
@@ -101,8 +103,9 @@ def _resolved(conditional: Conditional, knots: Array) -> tuple[Array, Array]:
         kinks = np.pad(np.abs(np.diff(np.diff(floored) / widths)), 1)
         misses = np.maximum(kinks[1:], kinks[:-1]) * widths / 8
         depths = top - np.maximum(logs[1:], logs[:-1])
-        allowed = _BEND * np.exp(np.fmin(depths, _RESOLVED) / 12)
-        middles = ((knots[1:] + knots[:-1]) / 2)[(misses > allowed) & (depths < _FLOOR)]
+        allowed = _BEND * np.exp(np.fmin(depths, 2 * _RESOLVED) / _EASING)
+        is_wide = widths > _FINEST * conditional.widths[0]
+        middles = ((knots[1:] + knots[:-1]) / 2)[(misses > allowed) & (depths < _FLOOR) & is_wide]
         if not 0 < len(middles := np.setdiff1d(middles, knots)) <= _MOST_NEW_KNOTS:
             break
         conditional = conditional.knowing(known)

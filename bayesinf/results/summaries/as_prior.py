@@ -1,7 +1,6 @@
 """A posterior as the prior of the next analysis."""
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from bayesinf.inference.evidence.marginal import MarginalDensity, marginal_density
 from bayesinf.inference.target import quietly
@@ -15,7 +14,7 @@ from bayesinf.spec.distributions.tabulated import Tabulated
 # else an interval of the curve has so many steps.
 _RISE, _MOST_STEPS = 0.04, 16
 # The deviations vary slowly, and so many columns of them are kept.
-_MOST_COLUMNS = 400
+_MOST_COLUMNS = 1000
 
 
 def as_prior(quantity: Quantity) -> Tabulated | Discrete:
@@ -28,7 +27,7 @@ def as_prior(quantity: Quantity) -> Tabulated | Discrete:
     steps = np.ceil(np.abs(np.diff(logs)) / _RISE).clip(2, _MOST_STEPS)
     places = np.append(0, np.cumsum(steps))
     fine = np.unique(np.interp(np.arange(places[-1] + 1), places, x))
-    density = np.exp(PchipInterpolator(x, logs - logs.max())(fine))
+    density = np.exp(np.interp(fine, x, logs - logs.max()))
     kept = np.unique(np.linspace(0, len(x) - 1, _MOST_COLUMNS).round().astype(int))
     return Tabulated(
         fine,
