@@ -9,6 +9,7 @@ from bayesinf.errors import SpecError
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.spec.arrays import Array
+from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.tabulated import Tabulated
 from bayesinf.spec.model import Model
 
@@ -35,7 +36,12 @@ def require_known_priors(model: Model, values: Draws, weights: Array) -> None:
 
 def reweighted(plan: Plan, sample: Sample, seed: int) -> Sample:
     """Each batch is weighed by its own estimate of such priors, so all errors include theirs."""
-    tables = {k: p.deviations for k, p in _tables(plan.plain).items() if p.deviations is not None}
+    priors = {name: parameter.prior for name, parameter in plan.plain.parameters.items()}
+    tables = {
+        name: prior.deviations
+        for name, prior in priors.items()
+        if isinstance(prior, Tabulated | Discrete) and prior.deviations is not None
+    }
     if not tables:
         return sample
     values, change = plan.values(sample.x, [seed, 0]), np.zeros(len(sample.x))

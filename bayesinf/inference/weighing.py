@@ -76,7 +76,7 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
     run = convergence.persisted(
         survey.space, survey.modes[0].shape, run, goal.ess, goal.is_fine, rng
     )
-    posterior = _of_chains(survey, run, (SMC,), rng)
+    posterior = _of_chains(survey, run, (SMC,) if len(particles) else (), rng)
     if run.converged and not checks.have_seen_all(survey, run):
         return replace(posterior, failure="modes")
     return posterior

@@ -89,7 +89,7 @@ class Marginal:
 
     def probability(self, above: Any = None, below: Any = None) -> Any:
         """The probability of lying strictly above one value, below another, or between the two."""
-        return probabilities.probability(self.quantity, above, below)
+        return rare_values.probability(self.quantity, above, below)
 
     @property
     def ess(self) -> Any:

@@ -50,11 +50,13 @@ def test_a_far_tail_leaves_the_fit_as_it_was(fit):
 def test_values_too_rare_to_be_drawn_have_their_probabilities(count):
     k, d = bi.Parameter("k", bi.Discrete(list(range(count)))), bi.Parameter("d", bi.Normal(0, 5))
     both = bi.Measurements("y", [0, 0], errors=[0.2, 0.3], expected=np.stack([d - k, d]))
-    found = bi.fit(bi.Model(both, bystanders()), seed=1)["k"].probabilities
+    marginal = bi.fit(bi.Model(both, bystanders()), seed=1)["k"]
+    found = marginal.probabilities
     covariance = np.diag([0.04, 0.09]) + 25
     logs = [stats.multivariate_normal.logpdf([i, 0], cov=covariance) for i in range(count)]
     for value, exact in enumerate(special.softmax(logs)[1:3], 1):
         assert_close(found[value], exact, scale=4 * exact)
+    assert_close(marginal.probability(above=1.5), exact, scale=4 * exact)
 
 
 def test_a_tail_that_is_a_sliver_beside_a_jump():

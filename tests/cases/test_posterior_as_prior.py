@@ -60,3 +60,20 @@ def test_such_a_prior_is_saved_with_its_error(gaussian, tmp_path):
     loaded = bi.load(tmp_path / "fit.nc")
     assert loaded.model.digest == fit.model.digest
     assert loaded["k"].mean.mc_error == fit["k"].mean.mc_error
+
+
+@pytest.mark.parametrize("width", [0.35, 0.18])
+def test_the_depth_of_a_minor_peak_is_known_as_well_as_stated(width):
+    k = bi.Parameter("k", bi.Uniform(-3, 3))
+    both = bi.Measurements("y", [1, 1], errors=[0.074, width], expected=np.stack([k**2, k]))
+    fit = then(bi.fit(bi.Model(both), seed=1)["k"].as_prior(), -1, width)
+    assert_close(fit["k"].probability(below=0), 0.5)
+
+
+def test_the_error_of_a_discrete_posterior_is_passed_on(tmp_path):
+    k, d = bi.Parameter("k", bi.Discrete([0, 1])), bi.Parameter("d", bi.Exponential(1))
+    first = bi.fit(among_bystanders(bi.Measurements("y", 1.2, errors=1, expected=k + d)), seed=1)
+    then(first["k"].as_prior(), 0.5, 1).save(tmp_path / "fit.nc")
+    before, after = (fit["k"].probabilities[1] for fit in (first, bi.load(tmp_path / "fit.nc")))
+    assert after == pytest.approx(before, abs=before.mc_error)
+    assert 0.5 < after.mc_error / before.mc_error < 2

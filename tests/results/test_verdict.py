@@ -90,3 +90,10 @@ def test_best_fit_is_least_squares():
 
 def test_best_fit_takes_the_highest_of_several_modes():
     assert bi.best_fit(square()).mode["k"] == pytest.approx(-2, abs=1e-3)
+
+
+def test_a_misfit_that_a_source_absorbs_is_printed():
+    shifted = bi.Measurements("y", 30, errors=0.1, expected=bi.Offset("shift", 1.0))
+    assert "CONTRADICT THE PRIOR of 'shift', which they pull by about 30" in str(
+        bi.fit(bi.Model(shifted), seed=1)
+    )

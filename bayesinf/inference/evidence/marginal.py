@@ -16,13 +16,15 @@ from bayesinf.inference.search.newton import Summit
 from bayesinf.inference.search.survey import Survey
 from bayesinf.spec.arrays import Array
 
-# The curve is followed so far below its top, in ln, since the next data set may pull there; and it
-# is resolved to the second depth.
-_FLOOR, _RESOLVED = 300.0, 60.0
+# The curve is followed so far below its top, in ln, since the next data set may pull there; and its
+# slices are sampled down to the second depth.
+_FLOOR, _SAMPLED = 300.0, 120.0
 # An interval is halved while a straight line misses the curve by more than this, in ln.
-_BEND, _MOST_HALVINGS, _MOST_NEW_KNOTS = 0.002, 24, 20_000
+_BEND, _MOST_HALVINGS, _MOST_NEW_KNOTS = 0.001, 24, 20_000
 # The miss may grow e-fold with so much depth. Below the second number of sigmas it is only noise.
-_EASING, _FINEST = 25.0, 0.02
+_EASING, _FINEST = 100.0, 0.02
+# What the straight lines still miss counts as an error that so many neighbouring knots share.
+_COHERENT = 32
 # Beyond each end of the scan, knots lie at these multiples of its span.
 _BEYOND = 10 ** np.arange(-1, 4, 0.25)
 # The work of all the slices together, a few seconds'.
@@ -80,8 +82,10 @@ def marginal_density(
     if guessed[logs > logs.max() - 5].mean() > 0.1:
         return None
     factors = np.interp(knots, knots[~guessed], mean[~guessed])
+    misses = np.append(np.fmin(_misses(knots, logs), 20 * _BEND), 0)
+    stand_ins = rng.standard_normal((BATCHES, len(knots)))[:, np.arange(len(knots)) // _COHERENT]
     logs = logs + np.log(factors / space.slope(x)[:, position])
-    deviations = np.where(guessed, 0, ratios / factors - 1)
+    deviations = np.where(guessed, 0, ratios / factors - 1) + np.sqrt(BATCHES) * misses * stand_ins
     return MarginalDensity(x[:, position], logs, deviations, guessed)
 
 
@@ -94,16 +98,20 @@ def _laplace(conditional: Conditional, knots: Array) -> tuple[Array, Summit]:
     return np.concatenate(logs), Summit.joined(known)
 
 
+def _misses(knots: Array, logs: Array) -> Array:
+    """How far the curve is from a straight line in each interval."""
+    kinks = np.pad(np.abs(np.diff(np.diff(logs) / np.diff(knots))), 1)
+    return np.maximum(kinks[1:], kinks[:-1]) * np.diff(knots) / 8
+
+
 def _resolved(conditional: Conditional, knots: Array) -> tuple[Array, Array]:
     """Knots between which Laplace's curve is straight, and that curve, down to the floor."""
     logs, known = _laplace(conditional, knots)
     for _ in range(_MOST_HALVINGS):
         top, widths = logs.max(), np.diff(knots)
-        floored = np.fmax(logs, top - 2 * _FLOOR)
-        kinks = np.pad(np.abs(np.diff(np.diff(floored) / widths)), 1)
-        misses = np.maximum(kinks[1:], kinks[:-1]) * widths / 8
+        misses = _misses(knots, np.fmax(logs, top - 2 * _FLOOR))
         depths = top - np.maximum(logs[1:], logs[:-1])
-        allowed = _BEND * np.exp(np.fmin(depths, 2 * _RESOLVED) / _EASING)
+        allowed = _BEND * np.exp(depths / _EASING)
         is_wide = widths > _FINEST * conditional.widths[0]
         middles = ((knots[1:] + knots[:-1]) / 2)[(misses > allowed) & (depths < _FLOOR) & is_wide]
         if not 0 < len(middles := np.setdiff1d(middles, knots)) <= _MOST_NEW_KNOTS:
@@ -120,7 +128,7 @@ def _slices_over_laplace(
     integrand: Collapsed, knots: Array, logs: Array, rng: np.random.Generator
 ) -> Array:
     """Each batch's estimate of the integral of each slice, over Laplace's. NaN where not drawn."""
-    ratios, drawn = np.full((BATCHES, len(knots)), np.nan), logs > logs.max() - 2 * _RESOLVED
+    ratios, drawn = np.full((BATCHES, len(knots)), np.nan), logs > logs.max() - _SAMPLED
     each = integrand.space.target.affordable(_WORK / integrand.cost / drawn.sum() / BATCHES, 1, 64)
     solved = len(integrand.solved)
     # All slices share their quasi-random points, so that the curve stays smooth.

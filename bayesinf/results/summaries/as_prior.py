@@ -3,8 +3,9 @@
 import numpy as np
 
 from bayesinf.inference.evidence.marginal import MarginalDensity, marginal_density
+from bayesinf.inference.sample import BATCHES
 from bayesinf.inference.target import quietly
-from bayesinf.results.summaries import far_tails, probabilities
+from bayesinf.results.summaries import far_tails, rare_values
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.distributions.discrete import Discrete
@@ -15,14 +16,14 @@ from bayesinf.spec.distributions.tabulated import Tabulated
 _RISE, _MOST_STEPS = 0.04, 16
 # The deviations vary slowly, and so many columns of them are kept.
 _MOST_COLUMNS = 1000
+# A smaller relative error is only rounding.
+_ROUNDING = 1e-9
 
 
 def as_prior(quantity: Quantity) -> Tabulated | Discrete:
     quantity.need_scalar("as_prior")
     if quantity.is_discrete:
-        return Discrete(
-            {value: float(p) for value, p in probabilities.of_each_value(quantity).items()}
-        )
+        return _discrete(quantity)
     x, logs, deviations, guessed = _by_slices(quantity) or _from_sample(quantity)
     steps = np.ceil(np.abs(np.diff(logs)) / _RISE).clip(2, _MOST_STEPS)
     places = np.append(0, np.cumsum(steps))
@@ -34,6 +35,22 @@ def as_prior(quantity: Quantity) -> Tabulated | Discrete:
         density,
         guessed=frozen(np.interp(fine, x, guessed)) if guessed.any() else None,
         deviations=frozen(np.vstack([x, deviations])[:, kept]) if deviations.any() else None,
+    )
+
+
+def _discrete(quantity: Quantity) -> Discrete:
+    shares = dict(sorted(rare_values.probabilities(quantity).items()))
+    p, errors = np.array([(share, share.mc_error) for share in shares.values()]).T
+    prior = Discrete(list(shares), p)
+    # Independent stand-ins of this size have the stated errors once they are normalised.
+    relative = np.fmin(errors / np.fmax(p * np.sqrt(np.fmax(1 - p, 0.5)), 1e-300), 1)
+    if relative.max() < _ROUNDING:
+        return prior
+    stand_ins = np.random.default_rng([quantity.solution.seed, 8]).standard_normal(
+        (BATCHES, len(p))
+    )
+    return prior.replace(
+        deviations=frozen(np.vstack([list(shares), np.sqrt(BATCHES) * relative * stand_ins]))
     )
 
 

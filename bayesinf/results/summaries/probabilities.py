@@ -79,7 +79,7 @@ def _covering(quantity: Quantity, element: int, *levels: float) -> Ranked:
     for level in far:
         if _points_beyond(ranked, level) < _FEWEST:
             raise ConvergenceError(
-                f"the {level:.6g} quantile of {quantity.name} lies beyond what can be sampled for "
+                f"the {level:.10g} quantile of {quantity.name} lies beyond what can be sampled for "
                 f"it; fit again with ess={int(20 / min(level, 1 - level))}",
                 solution,
             )
@@ -232,7 +232,14 @@ def _shares(quantity: Quantity) -> dict[float, Any]:
         found = mean_probability(
             quantity.solution, table.reshape(-1, *quantity.shape), resolved=True
         )
-        values = quantity.solution.model.parameters[quantity.name].prior.arguments["values"]
+        prior = quantity.solution.model.parameters[quantity.name].prior
+        values = prior.arguments["values"]
+        if (deviations := prior.arguments.get("deviations")) is not None:
+            # The weights carry an earlier error only as far as the points tell the values apart.
+            p, rows = np.moveaxis(np.asarray(found), 0, -1), deviations[1:]
+            moves = [p * (row - (p @ row)[..., None]) for row in rows]
+            errors = np.maximum(found.mc_error, np.moveaxis(batch_error(np.array(moves)), -1, 0))
+            found = estimates(list(zip(np.ravel(found), errors.ravel(), strict=True)), found.shape)
         return {as_key(value): found[i] for i, value in enumerate(values)}
 
     def share(value: float) -> Any:

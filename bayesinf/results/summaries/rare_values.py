@@ -11,12 +11,25 @@ from bayesinf.results.estimate import Estimate
 from bayesinf.results.solution import refit
 from bayesinf.results.summaries.evidence import log_integral
 from bayesinf.results.summaries.probabilities import of_each_value
+from bayesinf.results.summaries.probabilities import probability as of_range
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.distributions.discrete import Discrete
 
 # A probability is vague if its relative error exceeds this. The likeliest few such are fitted, down
 # to a probability of seven sigma. A small model can afford four times as many.
 _VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-12
+
+
+def probability(quantity: Quantity, above: Any, below: Any) -> Any:
+    """That of a range. For a discrete parameter it is the sum over its values, however rare."""
+    found = of_range(quantity, above, below)
+    if quantity.shape or quantity.conditionals is None:
+        return found
+    low, high = -np.inf if above is None else above, np.inf if below is None else below
+    sums = np.zeros((2, 2))
+    for value, share in probabilities(quantity).items():
+        sums[int(low < value < high)] += share, share.mc_error
+    return Estimate(min(sums[1, 0], 1), sums[:, 1].min())
 
 
 def probabilities(quantity: Quantity) -> dict[float, Any]:

@@ -1,6 +1,7 @@
 """A prior on a list of values."""
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, frozen, read, require
 from bayesinf.spec.axes import meet
-from bayesinf.spec.component import component
+from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
@@ -31,6 +32,8 @@ class Discrete(Distribution):
 
     values: Any
     weights: Operand
+    #: From `as_prior`: a row of the values, and then each batch's relative deviation at each.
+    deviations: Any = field(default=None, kw_only=True, metadata=ADDED)
     is_discrete = True
     heavy_tailed = False
 
@@ -51,6 +54,7 @@ class Discrete(Distribution):
                 f"Discrete has {len(values)} values but probabilities of {weights.shape}"
             )
         order = np.argsort(values)
+        self._set(deviations=None)
         self._set(values=frozen(values[order]), weights=gather(weights.with_axes(()), order))
         self.check()
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.expressions.expression import Constant, Expression, apply
+from bayesinf.spec.expressions.expression import Constant, Expression, apply, as_expression
 from bayesinf.spec.expressions.shaping import ravel, stack, total
 from bayesinf.spec.expressions.tracing import interval_index, where
 from bayesinf.spec.observations.base import Likelihood
@@ -19,6 +19,10 @@ class GridLikelihood(Likelihood):
     """The marginal likelihood of an earlier fit, interpolated by cubic splines."""
 
     undefined = "It is known only on its grid: widen the grid, or bound the priors to it"
+
+    def log_density(self, data: Expression) -> Expression:
+        # Beyond the grid it must stay undefined. A wall there would cut the posterior silently.
+        return as_expression(self.log_likelihood)
 
     @classmethod
     def of(
