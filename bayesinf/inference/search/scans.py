@@ -2,8 +2,8 @@
 
 First the density is followed along the line through a peak, and the steps are halved until its
 slope is resolved. That costs one evaluation a knot, and sets the cells. Then the other coordinates
-are integrated out by Laplace's method: at a few cells, and at all of them if those show more than
-the one peak. A plateau is mass like any other.
+are integrated out by Laplace's method: at a few cells, and at all of them if those or the line show
+more than the one peak. A plateau is mass like any other.
 """
 
 from dataclasses import dataclass
@@ -153,6 +153,12 @@ def _resolved_line(
     return knots, heights[first], slopes[first]
 
 
+def _has_valley(logs: Array, depth: float) -> bool:
+    """Whether there is one whose rims both lie within some depth of the top."""
+    rims = np.minimum(np.maximum.accumulate(logs), np.maximum.accumulate(logs[::-1])[::-1])
+    return bool(((rims > logs + _VALLEY) & (rims > logs.max() - depth)).any())
+
+
 def _has_jump(knots: Array, heights: Array, slopes: Array) -> bool:
     """Whether the line rises or falls, where it matters, by more than its slopes account for."""
     steepest = np.maximum(np.abs(slopes[1:]), np.abs(slopes[:-1]))
@@ -202,18 +208,12 @@ class _Profile:
             self.conditional = base.knowing(Summit.joined(self.solved))
             self.add(np.concatenate([middles, feet]))
 
-    def has_valley(self) -> bool:
-        rims = np.minimum(
-            np.maximum.accumulate(self.logs), np.maximum.accumulate(self.logs[::-1])[::-1]
-        )
-        return bool(((rims > self.logs + _VALLEY) & (rims > self.logs.max() - DEPTH)).any())
-
     def scan(self, peak: Summit, has_jump: bool, is_complete: bool) -> Scan:
         (position,) = self.conditional.held
         table, solved = Table(self.knots, self.logs), Summit.joined(self.solved)
         offsets = np.abs((self.knots[1:] + self.knots[:-1]) / 2 - peak.u[0, position])
         outside = offsets > _OUTSIDE_SIGMAS * np.linalg.norm(peak.basis[0, position])
-        has_one_peak = not (has_jump or self.has_valley())
+        has_one_peak = not (has_jump or _has_valley(self.logs, DEPTH))
         is_smooth = has_one_peak and bool(table.masses[outside].sum() < _OUTSIDE_SHARE)
         solved = solved.rows(np.argsort(solved.u[:, position]))
 
@@ -250,7 +250,9 @@ def scan(
     profile.add(np.concatenate([near, spread, knots[local_maxima(heights)[:_PILOT_PEAKS]]]))
     has_jump = _has_jump(knots, heights, slopes)
     pilot = profile.scan(peak, has_jump, False)
-    if not complete and (pilot.is_smooth or profile.highest > peak.log_density[0] + BETTER):
+    # A dip on the line, however deep, is a peak if an amplitude can change its sign there.
+    is_settled = pilot.is_smooth and not _has_valley(heights, np.inf)
+    if not complete and (is_settled or profile.highest > peak.log_density[0] + BETTER):
         return pilot
     profile.add(np.setdiff1d(knots, profile.knots))
     profile.refine()

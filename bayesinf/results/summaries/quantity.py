@@ -34,6 +34,7 @@ class Quantity:
     Attributes:
         title: What a figure calls its distribution.
         shares: The probability of each value of a discrete quantity, once they are known.
+        are_shares_final: Whether the rare ones among them have had their own fits.
         far_samples: The samples that far tails have called for, by the element and the question.
     """
 
@@ -43,6 +44,7 @@ class Quantity:
         self.solution, self.expression, self.title = solution, expression, title
         self.sample: Sample = solution.posterior.sample
         self.shares: dict[float, Any] = {}
+        self.are_shares_final = False
         self.far_samples: dict[Any, Any] = {}
         self._ranks: dict[int, Ranked] = {}
 

@@ -16,8 +16,10 @@ from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.distributions.discrete import Discrete
 
 # A probability is vague if its relative error exceeds this. The likeliest few such are fitted, down
-# to a probability of seven sigma. A small model can afford four times as many.
-_VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-12
+# to a probability of eight sigma. A small model can afford four times as many.
+_VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-15
+# With this relative error, a probability is only a guess.
+_GUESSED = 0.5
 
 
 def probability(quantity: Quantity, above: Any, below: Any) -> Any:
@@ -33,12 +35,15 @@ def probability(quantity: Quantity, above: Any, below: Any) -> Any:
 
 
 def probabilities(quantity: Quantity) -> dict[float, Any]:
+    if quantity.are_shares_final:
+        return dict(quantity.shares)
     shares, parameter, solution = of_each_value(quantity), quantity.own_parameter, quantity.solution
     if parameter is None or parameter.shape or (solution.request and solution.request.quick):
         return shares
     if not (isinstance(prior := parameter.prior, Discrete) and prior.is_numeric):
         return shares
     is_small = solution.plan.layout.size <= MIXTURE_COORDINATES
+    reached = 1.0
     vague = [k for k, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
     for value in sorted(vague, key=shares.__getitem__, reverse=True)[
         : _MOST_FITTED * (4 if is_small else 1)
@@ -52,4 +57,10 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
             continue
         share = float(prior.probabilities[value]) * np.exp(own - whole)
         quantity.shares[value] = Estimate(share, share * np.hypot(own.mc_error, whole.mc_error))
+        reached = min(reached, share)
+    # What rests on a point or two can be far too low, so it is known only to be below those.
+    for value, p in quantity.shares.items():
+        if p.mc_error > _GUESSED * p:
+            quantity.shares[value] = Estimate(p, max(p.mc_error, reached if reached < 1 else 0))
+    quantity.are_shares_final = True
     return dict(quantity.shares)
