@@ -15,6 +15,7 @@ from bayesinf.spec.annotations import Annotations
 from bayesinf.spec.arrays import MOST_ELEMENTS
 from bayesinf.spec.axes import Axis
 from bayesinf.spec.component import ADDED, Component, is_built_in, is_operand, name_of
+from bayesinf.spec.expressions.cubature import Cubature
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
 from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.quadrature import Integral
@@ -181,6 +182,8 @@ def _operation(op: str, children: tuple[Expression, ...], static: tuple[Any, ...
         and np.abs(np.asarray(children[1]) + 0.5).max(initial=0) > children[0].shape[-1]
     ):
         raise SpecError("an index lies outside its array")
+    if op == "integral" and static:
+        return Cubature(*children)
     if op == "integral" and len(children) == 2:
         return Integral(*children)
     return Expression(op, children, shape_of(op, [c.shape for c in children], static), static)

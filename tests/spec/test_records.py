@@ -22,8 +22,8 @@ FIELDS = {
     "Curve": "name labels x y function y_errors x_errors xy_correlation "
     "scatter upper_limits lower_limits latent population scatter_pulls columns joint",
     "Dirichlet": "concentrations",
-    "Discrete": "values weights",
-    "DiscreteMaxEnt": "values weights entropy",
+    "Discrete": "values weights deviations",
+    "DiscreteMaxEnt": "values weights deviations entropy",
     "ErrorOnError": "sigmas dof relative",
     "Events": "name labels values spectrum range extended exclude",
     "Exponential": "lower upper mean",
@@ -48,7 +48,7 @@ FIELDS = {
     "Sigmas": "sigmas",
     "Spectrum": "yields shapes",
     "StudentT": "lower upper dof centre scale",
-    "Tabulated": "lower upper x density guessed",
+    "Tabulated": "lower upper x density guessed deviations",
     "Trials": "name labels successes trials probability stop x",
     "Uniform": "lower upper",
     "Voigt": "lower upper mean half_width sigma",
@@ -128,3 +128,14 @@ def test_a_graph_of_any_depth_is_recorded():
         x = np.sin(x)
     model = bi.Model(bi.Likelihood("deep", x))
     assert records.model_of(unpacked(packed(records.record_of(model)))).digest == model.digest
+
+
+def test_an_integral_over_two_columns_comes_back_as_one():
+    tilt = bi.Parameter("tilt", bi.Uniform(0, 1))
+    shape = bi.Shape(lambda x, y: np.exp(-tilt * x * y))
+    data, square = {"x": [0.2, 0.5], "y": [0.7, 0.1]}, {"x": (0, 1), "y": (0, 1)}
+    smeared = 4 * bi.convolve(bi.Landau(tilt, 1), bi.Normal(0, 1))
+    counts = bi.Counts("n", [3, 1], smeared.binned([0, 2, 9]))
+    model = bi.Model(bi.Events("events", data, shape, range=square), counts)
+    loaded = records.model_of(records.record_of(model))
+    assert bi.log_density(loaded, {"tilt": 0.4}) == bi.log_density(model, {"tilt": 0.4})

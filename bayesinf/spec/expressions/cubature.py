@@ -69,7 +69,10 @@ class Cubature(Integral):
 
     def __init__(self, function: Expression, *variables: Expression) -> None:
         shape = shape_of("add", [function.shape, *(x.shape for x in variables)], ())
-        Expression.__init__(self, "integral", (function, *variables), shape)
+        for x in variables:
+            variable_in(x)  # A damaged file fails here, while it is read.
+        # The count tells it from the other kinds of integral, in a digest and in a saved file.
+        Expression.__init__(self, "integral", (function, *variables), shape, (len(variables),))
 
     @classmethod
     def of(cls, function: Expression, *variables: Expression) -> Expression:
