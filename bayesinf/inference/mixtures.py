@@ -208,11 +208,12 @@ def _evened(integrand: Collapsed, mixture: Mixture, rng: np.random.Generator) ->
     )
     if not (log_weights > -np.inf).any():
         return None
-    points = resampled(points, log_weights, _TRIAL_POINTS, rng)
+    points = resampled(points, log_weights, _TRIAL_POINTS // 2, rng).repeat(2, axis=0)
     while True:
         integrand = replace(integrand, annealing=annealing)
-        found = integrand.draw(points[:, :held], points[:, held:], rng)
-        noise = found.log_integrand - found.log_core
+        # Each point is drawn twice, since only what differs between the two falls with more steps.
+        found = integrand.draw(points[:, :held], points[:, held:], rng).log_integrand
+        noise = (found[::2] - found[1::2]) / np.sqrt(2)
         if not len(noise := noise[np.isfinite(noise)]):
             return None
         # By quantiles, since a few points may meet a wall or lie far out.

@@ -245,6 +245,9 @@ def weighted_sample(
 def _meets(found: Weighted, goal: Goal, integrand: Integrand) -> bool:
     if not found.is_sound or found.ess < goal.ess or found.evidence.error > goal.evidence_error:
         return False
+    # A witness that would outweigh every point, and the error too, shows mass that is yet undrawn.
+    if found.doubts.max(initial=0) > max(2 * found.sample.weights.max(), found.evidence.error):
+        return False
     return not goal.is_fine or all(
         Ranked(found.sample, column).limit_error() <= FINE_LIMIT_ERROR
         for column in integrand.space.target.monitored(found.sample.x).T

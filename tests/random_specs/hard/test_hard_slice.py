@@ -37,3 +37,12 @@ def test_the_check_fails_when_a_mode_is_dropped():
     one_mode = problem.model.with_priors(k=bi.Normal(axis.prior.mean, axis.prior.sigma, **side))
     outcome = judge(bi.fit(one_mode, seed=1), problem)
     assert any(c.wrong and c.quantity == "k" for c in outcome.comparisons)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [2145, 2259, 10049, 20134, 20204],
+    ids=["tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"],
+)
+def test_a_problem_that_needs_one_particular_guard(seed):
+    assert not check(seed).failures
