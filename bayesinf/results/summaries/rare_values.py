@@ -20,6 +20,8 @@ from bayesinf.spec.distributions.discrete import Discrete
 _VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-15
 # With this relative error, a probability is only a guess.
 _GUESSED = 0.5
+# A value is rare below this probability.
+_RARE = 1e-3
 
 
 def probability(quantity: Quantity, above: Any, below: Any) -> Any:
@@ -42,12 +44,15 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
         return shares
     if not (isinstance(prior := parameter.prior, Discrete) and prior.is_numeric):
         return shares
-    is_small = solution.plan.layout.size <= MIXTURE_COORDINATES
-    reached = 1.0
-    vague = [k for k, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
-    for value in sorted(vague, key=shares.__getitem__, reverse=True)[
-        : _MOST_FITTED * (4 if is_small else 1)
-    ]:
+    most = _MOST_FITTED * (4 if solution.plan.layout.size <= MIXTURE_COORDINATES else 1)
+    # Much of a rare value's share can come from the far tail of a common one, where few points are
+    # and the batches do not scatter for it. If the values are few, each rare one is fitted.
+    rare = _RARE if solution.posterior.samplers and len(shares) <= hypotheses.MOST_FITTED else 0
+    vague = [
+        k for k, p in shares.items() if p > _SMALLEST and (p < rare or p.mc_error > _VAGUE * p)
+    ]
+    reached, likeliest = 1.0, max(shares, key=shares.__getitem__)
+    for value in sorted(vague, key=shares.__getitem__, reverse=True)[: None if rare else most]:
         try:
             whole = log_integral(solution)
             own = log_integral(
@@ -57,7 +62,9 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
             continue
         share = float(prior.probabilities[value]) * np.exp(own - whole)
         quantity.shares[value] = Estimate(share, share * np.hypot(own.mc_error, whole.mc_error))
-        reached = min(reached, share)
+        reached, top = min(reached, share), quantity.shares[likeliest]
+        error = np.hypot(top.mc_error, quantity.shares[value].mc_error)
+        quantity.shares[likeliest] = Estimate(top + shares[value] - share, error)
     # What rests on a point or two can be far too low, so it is known only to be below those.
     for value, p in quantity.shares.items():
         if p.mc_error > _GUESSED * p:

@@ -41,8 +41,8 @@ def test_the_check_fails_when_a_mode_is_dropped():
 
 @pytest.mark.parametrize(
     "seed",
-    [2145, 2259, 10049, 20134, 20204],
-    ids=["tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"],
+    [2145, 2259, 10049, 20134, 20204, 30524],
+    ids=["tail at an alias", "sliver", "alias", "moving volume", "undrawn mass", "rare hypothesis"],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
     assert not check(seed).failures
