@@ -54,6 +54,11 @@ def hardness(model: Model) -> Hardness:
     """Discrete parameters count as given."""
     found, linear, other = Hardness(set(), set(), set()), list[Expression](), list[Expression]()
     for observation in model.observations.values():
+        if type(observation) is Counts and (factors := observation.process_factors):
+            # Whatever else moves the templates of a datacard is a source, which may be two-sided.
+            linear += factors
+            found.doubtful.update(names(observation.expected).keys() - names(*factors).keys())
+            continue
         for expression, is_concave in _arguments(observation):
             (linear if is_concave else other).append(expression)
     for name, parameter in model.parameters.items():

@@ -16,7 +16,7 @@ FIELDS = {
     "Categories": "name labels counts probabilities",
     "Cauchy": "lower upper centre half_width",
     "ContinuousMaxEnt": "lower upper formula ends knots entropy",
-    "Counts": "name labels observed expected x process_names process_counts",
+    "Counts": "name labels observed expected x process_names process_counts process_factors",
     "Covariance": "matrix",
     "CrystalBall": "lower upper mean sigma alpha n",
     "Curve": "name labels x y function y_errors x_errors xy_correlation "

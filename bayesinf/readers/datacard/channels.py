@@ -10,7 +10,7 @@ from bayesinf.errors import SpecError
 from bayesinf.readers.datacard.card import BinErrors, Card, Column, Effect, Systematic, is_shape
 from bayesinf.readers.datacard.histograms import Histogram, Histograms
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.expression import Expression, apply
 
 # Combine's tolerances, as parts of a total: between the card's numbers and the histograms',
 # between a rate and its gmN line, and below which a shape does not change the normalisation.
@@ -48,6 +48,10 @@ class Process:
     template: Histogram | None = None
     morphs: list[Morph] = field(default_factory=list)
     morphs_logarithm: bool = False
+
+    @property
+    def factor(self) -> Expression:
+        return apply("multiply", 1.0, *self.factors)
 
 
 class Channel(NamedTuple):

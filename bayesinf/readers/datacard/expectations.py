@@ -134,7 +134,7 @@ def _block(channels: list[Channel], parameters: Parameters) -> dict[str, Expecta
     histograms = [process.template for process in processes if process.template]
     contents = np.concatenate([histogram.contents for histogram in histograms])
     sums = np.bincount(owner, contents)
-    factors = [apply("multiply", 1.0, *process.factors) for process in processes]
+    factors = [process.factor for process in processes]
     rates = np.array([process.rate for process in processes])
     yields = _stacked(factors) * _scalings(processes)
 

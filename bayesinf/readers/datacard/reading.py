@@ -107,5 +107,7 @@ def _require_histograms_for_bin_errors(card: Card, channels: list[Channel]) -> N
 def _counts(channel: Channel, expectation: Expectation, is_name_taken: bool) -> Counts:
     name, edges = channel.name + " (channel)" * is_name_taken, channel.edges
     observed = Reading(channel.observed, axes=() if edges is None else (binned(edges),))
+    factors = tuple(process.factor for process in channel.processes)
     # The total has the value of the processes' sum, and a far smaller graph.
-    return Counts(name, observed, expectation.processes).replace(expected=expectation.total)
+    counts = Counts(name, observed, expectation.processes)
+    return counts.replace(expected=expectation.total, process_factors=factors)

@@ -93,6 +93,8 @@ class Counts(_Counting):
     # The stored form of a dict of processes. `expected` is then their sum.
     process_names: tuple[str, ...] = field(default=(), kw_only=True, metadata=ADDED)
     process_counts: tuple[Expression, ...] = field(default=(), kw_only=True, metadata=ADDED)
+    # What scales each process besides sources, where a reader's interpolation hides that.
+    process_factors: tuple[Expression, ...] = field(default=(), kw_only=True, metadata=ADDED)
 
     data_field = "observed"
     with_units = ("x",)
@@ -139,7 +141,7 @@ class Counts(_Counting):
 
     def with_data(self, data: Any) -> Self:
         if isinstance(data, Mapping) and "expected" in data:
-            data = {"process_names": (), "process_counts": (), **data}
+            data = {"process_names": (), "process_counts": (), "process_factors": (), **data}
         return super().with_data(data)
 
     @property
