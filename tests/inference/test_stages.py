@@ -18,6 +18,7 @@ from bayesinf.inference.samplers.collapsed import Direct
 from bayesinf.inference.samplers.importance import Goal, Witnesses
 from bayesinf.inference.samplers.proposals import Student
 from bayesinf.inference.search.bends import BENT, STRAIGHT
+from bayesinf.inference.search.newton import ascend
 from bayesinf.inference.search.survey import Diverges, survey
 from bayesinf.inference.table import Table
 from bayesinf.inference.target import quietly
@@ -93,6 +94,14 @@ def test_a_scan_has_the_marginal_density(two_modes, rng):
     found, k = two_modes
     table = mixtures.complete_scan(found.landscape, 0, k, rng).table
     assert table.cdf(-found.space.frame.anchor[k]) == pytest.approx(NEGATIVE, rel=0.02)
+
+
+def test_climbers_come_down_a_straight_slope():
+    # Far out, the log density of this logit has no curvature at all.
+    found, _ = surveyed(bi.Trials("t", 5, 5, bi.Parameter("p", bi.Beta(0.05, 0.05))))
+    u = np.concatenate([-np.geomspace(10, 1e6, 50), np.geomspace(10, 1e6, 50)])[:, None]
+    tops = ascend(found.space, u, np.abs(u)[:, None] / 100, 100).u
+    assert found.space.evaluate(tops).x == pytest.approx(np.log(5.05 / 0.05), abs=0.02)
 
 
 def test_a_jump_is_not_taken_for_a_smooth_peak():

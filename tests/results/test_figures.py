@@ -16,12 +16,6 @@ from specs import counting, measured, shipped, sideband
 import bayesinf as bi
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def search():
     return bi.fit(shipped("multichannel_search")["model"], seed=1)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import astropy.units as u
 import cloudpickle
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,7 +94,6 @@ def test_they_are_checked_and_drawn(fit, mine):
     x, y = mine.Rayleigh(2).plot().axes[0].lines[0].get_data()
     assert y == pytest.approx(stats.rayleigh.pdf(x, scale=2))
     fit["width"].plot()
-    plt.close("all")
 
 
 def test_they_load_once_their_module_is_imported(fit, mine, tmp_path):

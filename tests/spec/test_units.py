@@ -4,7 +4,6 @@ import operator
 import pickle
 
 import astropy.units as u
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pint
@@ -234,7 +233,6 @@ def test_figures_show_the_units():
     for name, labels in ("c", ("y [m]", "x [s]")), ("e", ("Events / 1 GeV", "e [GeV]")):
         above, below = fit.plot(name).axes
         assert (above.get_ylabel(), below.get_xlabel()) == labels
-    plt.close("all")
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ _OPTIMISM = 20
 _SETTLED, _MOST_IDLE = 3.0, 30
 # One step may widen a direction a hundredfold at most, since its curvature may be mere rounding.
 _FLATTEST = 1e-4
+# A climber that gains nothing where Newton predicts more than this has far too wide a basis.
+_ABSURD_GAIN = 1e6
 
 
 class Summit(NamedTuple):
@@ -98,6 +100,10 @@ def ascend(
         better = gain > 0
         for state, value in zip((u, x, height, gradient), (tried, *found), strict=True):
             state[active[better]] = value[better]
+        # A straight slope has no curvature, so the basis widens until every step overshoots.
+        if (lost := ~better & (_predicted_gain(here.gradient, new, rest) > _ABSURD_GAIN)).any():
+            new[lost] /= np.fmax(np.abs(here.gradient[lost, None] @ new[lost]), 1)
+            change[lost] = np.inf
         basis[active] = new
         promise[active] = _predicted_gain(gradient[active], new, rest)
         least = tolerance + 1e-12 * np.abs(height[active])
