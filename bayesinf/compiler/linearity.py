@@ -95,7 +95,8 @@ def _arguments(observation: Any) -> Iterator[tuple[Expression, bool]]:
 
         for node in postorder([observation.pointwise], terms, lambda node: node.digest):
             if not terms(node):
-                yield (node.children[0], True) if node.op == "normal" else (node, False)
+                is_concave = node.op in ("normal", "log_ndtr")
+                yield node.children[0] if is_concave else node, is_concave
     else:
         yield from ((expression, False) for expression in observation.expressions)
 

@@ -40,6 +40,41 @@ def test_the_tail_of_a_sum(fit):
     assert_close(fit[total].probability(above=stats.gamma.isf(1e-6, 42)), 1e-6, scale=4e-6)
 
 
+def test_the_tail_of_a_sum_of_dozens(fit):
+    total, shape = fit[2 * fit.model.parameters["rate"].sum()], (3 + np.arange(40) % 9).sum()
+    assert_close(total.probability(above=stats.gamma.isf(3e-7, shape)), 3e-7, scale=4 * 3e-7)
+    assert_close(total.upper_limit(0.9999), stats.gamma.ppf(0.9999, shape), scale=np.sqrt(shape))
+
+
+def test_the_tail_of_a_maximum(fit):
+    exact = -np.expm1(stats.gamma.logcdf(2 * 18, [10, 11]).sum())
+    found = fit[fit.model.parameters["rate"][7:9].max()].probability(above=18)
+    assert_close(found, exact, scale=4 * exact)
+
+
+def test_the_tail_of_an_offset_that_was_integrated_out():
+    mu, offsets = bi.Parameter("mu", bi.Normal(0, 1)), [bi.Offset(f"o{i}", 1) for i in range(8)]
+    fit = bi.fit(bi.Model(bi.Measurements("y", 5.0, errors=1, expected=mu + sum(offsets))), seed=1)
+    assert "o3" not in fit.solution.plan.layout.parameters
+    assert_close(fit["o3"].probability(above=0.5 + 5 * np.sqrt(0.9)), 2.8665e-7, scale=1.2e-6)
+
+
+@pytest.mark.parametrize(
+    ("prior", "function", "edge", "exact"),
+    [
+        (bi.Cauchy(0, 1), np.positive, 1e6, 1e-6 / np.pi),
+        (bi.Uniform(0, 1), np.square, 1 - 2e-6, 1e-6),
+        (bi.Uniform(0, 1), np.square, 1.5, 0),
+    ],
+    ids=["heavy", "next to an end", "past an end"],
+)
+def test_tails_that_are_far_from_normal(prior, function, edge, exact):
+    x = bi.Parameter("x", prior)
+    fit = bi.fit(bi.Model(bi.Likelihood("nothing", 0 * x)), seed=1)
+    found = fit[function(x)].probability(above=edge)
+    assert_close(found, exact, scale=4 * exact + 1e-300)
+
+
 def test_a_far_tail_leaves_the_fit_as_it_was(fit):
     before = fit["s"].median
     assert fit["s"].upper_limit(0.9999) == fit["s"].upper_limit(0.9999)

@@ -29,6 +29,8 @@ _RIPPLE = 0.1
 _VALLEY = 0.3
 # One interval can look smooth by chance, so this many on each side of a rough one are halved too.
 _NEIGHBOURS = 3
+# The top of each peak on the line is found in so many steps of the secant method.
+_SECANT_STEPS = 3
 # Before all cells are solved, so many are: the highest on the line, and an even spread.
 _PILOT_PEAKS, _PILOT_SPREAD = 16, 48
 # A smooth peak has less than this share of its mass beyond this many sigmas.
@@ -111,8 +113,8 @@ def first_knots(space: Space, u: Array, position: int, sigma: float, across: Arr
 
 def _resolved_line(
     space: Space, u: Array, position: int, sigma: float, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Knots that resolve every ripple on the line, and the log density and its slope at each."""
+) -> Array:
+    """As rows: knots that resolve every ripple on the line, the log density, and its slope."""
     target, prior = space.target, prior_table(space, position, u[position], sigma)
     is_proper = np.isfinite(target.priors.quantiles[0, position])
     outskirts = _OUTSKIRTS if is_proper else _IMPROPER_OUTSKIRTS
@@ -150,7 +152,21 @@ def _resolved_line(
             for old, new in ((knots, middles), (heights, height), (slopes, slope))
         )
     knots, first = np.unique(knots, return_index=True)
-    return knots, heights[first], slopes[first]
+    return _with_tops(space, u, position, np.array([knots, heights[first], slopes[first]]))
+
+
+def _with_tops(space: Space, u: Array, position: int, line: Array) -> Array:
+    """With a knot on each peak, since a narrow one shows its slope from far down its sides."""
+    for _ in range(_SECANT_STEPS):
+        knots, _, slopes = line
+        i = np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] < 0))
+        tops = knots[i] + (knots[i + 1] - knots[i]) * slopes[i] / (slopes[i] - slopes[i + 1])
+        rises = np.minimum(slopes[i] * (tops - knots[i]), slopes[i + 1] * (tops - knots[i + 1])) / 2
+        if not (is_missed := rises > _VALLEY).any():
+            break
+        found = (tops[is_missed], *on_line(space, u, position, tops[is_missed]))
+        line = np.insert(line, i[is_missed] + 1, found, axis=1)
+    return line
 
 
 def _has_valley(logs: Array, depth: float) -> bool:

@@ -1,11 +1,17 @@
 """A posterior as the prior of the next analysis."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from bayesinf.fitting.refusals import in_the_models_words
 from bayesinf.inference.evidence.marginal import MarginalDensity, marginal_density
 from bayesinf.inference.sample import BATCHES
+from bayesinf.inference.search.modes import mode_at
+from bayesinf.inference.search.survey import survey_from
 from bayesinf.inference.target import quietly
-from bayesinf.results.summaries import far_tails, rare_values
+from bayesinf.report.progress import Progress
+from bayesinf.results.summaries import rare_values
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.distributions.discrete import Discrete
@@ -64,7 +70,14 @@ def _by_slices(quantity: Quantity) -> MarginalDensity | None:
         return None
     position = solution.plan.layout.positions[parameter.name].reshape(1)
     rng = np.random.default_rng([solution.seed, 8])
-    with far_tails.surveyed(solution, position, rng) as survey:
+    modes = solution.posterior.modes
+    with Progress(None) as bar, in_the_models_words(solution.plan):
+        # The search is made again from the fit's modes, such that this parameter can be held.
+        space = solution.space().reframed(cuts=None)
+        space = replace(space, target=replace(space.target, progress=bar))
+        known, first = space.evaluate(np.array([m.shape.mean for m in modes])).x, modes[0].shape
+        mode = mode_at(space, first.mean, None if first.is_diagonal else first.root)
+        survey = survey_from(space, mode, rng, known, position)
         return marginal_density(survey, int(position[0]), rng)
 
 

@@ -1,85 +1,174 @@
-"""A fresh sample for a question that the fit's own has too few points for. It follows the seed."""
+"""Far tails, each by a fit of its own.
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+The probability of a region is the evidence of the model that is kept within it, over the evidence
+of the whole. That model is fitted like any other, so a tail gets the same search and the same two
+witnesses as the bulk, whatever the quantity is made of. Its points then take the place of the few
+that the first sample has there.
+
+Samples here have one column, which is the quantity itself.
+"""
+
+from typing import Any
 
 import numpy as np
+from scipy import special
 
-from bayesinf.fitting import earlier_fits
-from bayesinf.fitting.refusals import in_the_models_words
-from bayesinf.inference import far_tails
-from bayesinf.inference.sample import Sample
-from bayesinf.inference.search.modes import mode_at
-from bayesinf.inference.search.survey import Survey, survey_from
-from bayesinf.inference.target import quietly
-from bayesinf.report.progress import Progress
-from bayesinf.results.solution import Solution
+from bayesinf.compiler.rewrites.base import fresh_name
+from bayesinf.errors import BayesinfError
+from bayesinf.fitting.stages import Request
+from bayesinf.inference.posterior import pooled
+from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
+from bayesinf.results.solution import Solution, solve
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.expressions.expression import Expression
-from bayesinf.spec.expressions.graph import evaluate, names, substitute
+from bayesinf.spec.distributions.flat import Flat, Uniform
+from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.shaping import ravel
+from bayesinf.spec.model import Model
+from bayesinf.spec.observations.base import Likelihood
 
-#: From a sample and a quantity's values in it: how far each point is from each region, as rows.
-type Distances = Callable[[Sample, Array], Array]
-
-# The coordinates that are held are the most influential few, down to this share of the first.
-_MOST_INVOLVED, _LEAST_INFLUENCE = 6, 0.1
-
-
-def _values(solution: Solution, expression: Expression, x: Array) -> Array:
-    values = evaluate(expression, solution.plan.values(x, [solution.seed, 6]))
-    return np.broadcast_to(values, len(x))
-
-
-def _involved(solution: Solution, expression: Expression) -> Array:
-    """The coordinates that move a quantity most, as each is taken from another draw."""
-    plan, x = solution.plan, solution.posterior.few_draws(32)
-    used = names(substitute(expression, plan.formulas)).keys() & plan.layout.positions.keys()
-    positions = np.sort(
-        np.concatenate([[], *(plan.layout.positions[k] for k in used)], None)
-    ).astype(int)
-    if len(positions) <= 1:
-        return positions
-    here, influences = _values(solution, expression, x), []
-    for position in positions:
-        moved = x.copy()
-        moved[:, position] = np.roll(x[:, position], 1)
-        influences.append(np.nan_to_num(np.abs(_values(solution, expression, moved) - here)).mean())
-    count = min(_MOST_INVOLVED, (np.array(influences) > _LEAST_INFLUENCE * max(influences)).sum())
-    return np.sort(positions[np.argsort(influences)[::-1][:count]])
+# A fit has reached a region once this share of its weight lies inside.
+_REACHED = 0.15
+# Walls are made steeper so many times at most; by this factor, if the points lie close to them.
+_MOST_WALLS, _STEEPER = 6, 30.0
+# At z sigma a normal tail falls by e in 1 / z**2 of the way there. Other tails fall more slowly.
+_MOST_Z_SQUARED = 30.0
+# Below this, in ln, a probability is 0 in floating point.
+_LOG_TINY = -700.0
+# The frontier of a sample is the furthest stretch that is worth so many points.
+_RESOLVED = 15
 
 
-@contextmanager
-def surveyed(solution: Solution, involved: Array, rng: np.random.Generator) -> Iterator[Survey]:
-    """The search again, from the modes of a fit, such that the `involved` can be held."""
-    modes = solution.posterior.modes
-    with Progress(None) as bar, in_the_models_words(solution.plan):
-        space = solution.space().reframed(cuts=None)
-        space = replace(space, target=replace(space.target, progress=bar))
-        known, first = space.evaluate(np.array([m.shape.mean for m in modes])).x, modes[0].shape
-        mode = mode_at(space, first.mean, None if first.is_diagonal else first.root)
-        yield survey_from(space, mode, rng, known, involved)
+def of_element(quantity: Quantity, element: int) -> Sample:
+    """The fit's own sample of one element."""
+    sample = quantity.sample
+    return Sample(quantity.values[:, element, None], sample.log_weights, sample.batch)
 
 
-@quietly()
-def dense_sample(
-    quantity: Quantity, element: int, distances: Distances
-) -> tuple[Sample, Array] | None:
-    """A sample that reaches into some regions of one element, and that element's values in it."""
-    solution, posterior = quantity.solution, quantity.solution.posterior
-    if posterior.frame is None or posterior.failure:
+def effective_points(sample: Sample, inside: Array) -> float:
+    logs = sample.log_weights[inside]
+    weights = np.exp(logs - logs.max(initial=-np.inf))
+    return float(weights.sum() ** 2 / (weights @ weights)) if len(logs) else 0.0
+
+
+def distances(values: Array, low: float, high: float) -> Array:
+    """How far each value lies from a region."""
+    return np.fmax(np.fmax(low - values, values - high), 0)
+
+
+def frontier(sample: Sample, apart: Array) -> Array:
+    """The points that lie as far towards a region as the sample resolves, from the bulk on.
+
+    Points that leap straight into the region prove nothing: its mass may lie on another way there.
+    """
+    order = np.argsort(apart)
+    logs = sample.log_weights[order]
+    effective = np.exp(2 * np.logaddexp.accumulate(logs) - np.logaddexp.accumulate(2 * logs))
+    return order[: max(np.flatnonzero(effective < _RESOLVED)[-1] + 2, (apart == 0).sum())]
+
+
+def unresolved_mass(sample: Sample, apart: Array) -> float:
+    """The mass next to a region that lies in too few points to tell how much is inside it."""
+    rows = frontier(sample, apart)
+    return float(sample.weights[rows] @ (apart[rows] > 0))
+
+
+def with_region(
+    quantity: Quantity, element: int, sample: Sample, low: float, high: float
+) -> Sample | None:
+    """The sample with a fit's worth of points between two values; None if that fit fails."""
+    solution = quantity.solution
+    if solution.posterior.failure or (whole := solution.posterior.evidence) is None:
         return None
+    try:
+        found = _region(quantity, element, low, high, whole.log + _LOG_TINY)
+    except BayesinfError:
+        return None
+    if found is None:
+        return None
+    inner, own = found
+    share = Integral(own.log - whole.log, own.deviations - whole.deviations)
+    outer = _rows(sample, (sample.x[:, 0] <= low) | (sample.x[:, 0] >= high))
+    if share.log < _LOG_TINY:
+        return outer
+    others = Integral(np.log1p(-min(np.exp(share.log), 0.5)), np.zeros(BATCHES))
+    with np.errstate(divide="ignore"):
+        return pooled([(outer, others), (inner, share)])[0]
+
+
+def _rows(sample: Sample, rows: Array) -> Sample:
+    return Sample(sample.x[rows], sample.log_weights[rows], sample.batch[rows])
+
+
+def _region(
+    quantity: Quantity, element: int, low: float, high: float, floor: float
+) -> tuple[Sample, Integral] | None:
+    """Points within a region, and the integral over it; or a bound on that, if below `floor`."""
+    solution, (lower, upper) = quantity.solution, quantity.support(element)
     expression = ravel(quantity.expression)[element] if quantity.shape else quantity.expression
-    rng, involved = np.random.default_rng([solution.seed, 7]), _involved(solution, expression)
+    nearest = distances(quantity.values[:, element], low, high).argmin()
+    start = {name: solution.sample_values[name][nearest] for name in solution.model.parameters}
+    prior = None if quantity.own_parameter is None or quantity.shape else quantity.own_prior
+    if isinstance(prior, Flat | Uniform):
+        # New bounds are only new numbers, so nothing need be compiled again.
+        low, high = max(low, lower), min(high, upper)
+        narrower = type(prior)(low, high)
+        start[quantity.name] = np.clip(
+            start[quantity.name], *np.nextafter([low, high], [high, low])
+        )
+        fitted = _fitted(solution, solution.model.with_priors({quantity.name: narrower}), start)
+        log_factor = float(narrower.log_density(Constant(low)) - prior.log_density(Constant(low)))
+        return _within(Quantity(fitted, fitted.resolve(expression)), low, high, log_factor)
 
-    def apart(sample: Sample) -> Array:
-        return distances(sample, _values(solution, expression, sample.x))
+    width = min(
+        _tail_width(quantity.ranked(element), low, high), min(high, upper) - max(low, lower)
+    )
+    for _ in range(_MOST_WALLS):
+        name = fresh_name(solution.model, "region")
+        wall = Likelihood(name, _log_wall(expression, low, high, width))
+        model = solution.model.with_observations([*solution.model.observations.values(), wall])
+        walled = Quantity(fitted := _fitted(solution, model, start), fitted.resolve(expression))
+        values, evidence = walled.values[:, 0], fitted.posterior.evidence
+        apart = distances(values, low, high)
+        if walled.sample.weights @ (apart == 0) > _REACHED:
+            return _within(walled, low, high, _log_wall(values, low, high, width))
+        if evidence is not None and evidence.log < floor:
+            return of_element(walled, 0), evidence
+        # A tail that falls by e in a length t holds the points width**2 / t short of the region.
+        short = float(Ranked(walled.sample, apart).value_at(0.5)) / width
+        width /= short if short > 1.5 else _STEEPER
+        start = {name: fitted.sample_values[name][apart.argmin()] for name in start}
+    return None
 
-    with surveyed(solution, involved, rng) as survey:
-        sample = far_tails.deepened(survey, involved, apart, rng)
-    if sample is None:
+
+def _fitted(solution: Solution, model: Model, start: dict[str, Array]) -> Solution:
+    return solve(model, Request(solution.seed, solution.requested_ess, start=start), None)
+
+
+def _tail_width(ranked: Ranked, low: float, high: float) -> float:
+    """A guess at the length in which the posterior falls by e, where it meets a region."""
+    below, median, above = ranked.value_at(special.ndtr(np.array([-1.0, 0, 1])))
+    sigma = max(above - median if low > median else median - below, 1e-3 * (above - below))
+    distance = max(float(distances(median, low, high)), sigma) or float(np.ptp(ranked.values))
+    return distance / min((distance / (sigma or distance)) ** 2, _MOST_Z_SQUARED)
+
+
+def _log_wall(values: Expression | Array, low: float, high: float, width: float) -> Any:
+    """A smooth wall, since NUTS cannot cross a sharp one. It is divided out again afterwards."""
+    sides = [(low, 1 / width), (high, -1 / width)]
+    return sum(special.log_ndtr((values - end) * slope) for end, slope in sides if np.isfinite(end))
+
+
+def _within(
+    fitted: Quantity, low: float, high: float, log_factor: Array | float
+) -> tuple[Sample, Integral] | None:
+    """From a fit whose density was multiplied by a factor."""
+    if (evidence := fitted.solution.posterior.evidence) is None:
         return None
-    sample = earlier_fits.reweighted(solution.plan, sample, solution.seed)
-    return sample, _values(solution, expression, sample.x)
+    sample = of_element(fitted, 0)
+    inside = distances(sample.x[:, 0], low, high) == 0
+    terms = np.exp(-np.where(inside, log_factor, np.inf))
+    batches = sample.by_batch(terms)
+    deviations = evidence.deviations + batches / batches.mean() - sample.shares
+    undone = Sample(sample.x, sample.log_weights - log_factor, sample.batch)
+    return _rows(undone, inside), Integral(evidence.log + np.log(batches.mean()), deviations)

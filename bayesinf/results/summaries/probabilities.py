@@ -4,8 +4,6 @@ Every one that a user sees comes from here. Where the fit's sample does not reac
 question, more points are sent there.
 """
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ import numpy as np
 from bayesinf.arguments import check_choice
 from bayesinf.compiler.rewrites.base import in_chunks
 from bayesinf.errors import ConvergenceError, SpecError
-from bayesinf.inference.far_tails import FEWEST, effective_points, unresolved_mass
 from bayesinf.inference.sample import (
     BATCHES,
     Ranked,
@@ -26,7 +23,7 @@ from bayesinf.inference.smoothing import Smoothed
 from bayesinf.report.rounding import Rounded
 from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries.far_tails import dense_sample
+from bayesinf.results.summaries import far_tails
 from bayesinf.results.summaries.quantity import Pair, Quantity
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.discrete import as_key
@@ -35,25 +32,21 @@ from bayesinf.spec.expressions.graph import names
 
 # An ordinary limit is never a far tail, however small the sample of a very large quantity.
 _FAR = 0.02
+# A region with more probability than this is never fitted by itself.
+_RARE = 0.06
 # A tail with fewer effective points than this gets more. One with fewer than the last is refused.
 _FEW, _FEWEST = 60, 8
 # Of a larger array of probabilities, each element keeps the larger error that it states.
 _MOST_DEEPENED = 16
+# A far quantile is approached in so many steps at most. The last aims at this many times its tail.
+_MOST_STEPS, _MARGIN = 12, 2.5
 
 
-def _effective(quantity: Quantity, sample: Sample, inside: Array) -> float:
-    """The number of independent points that those inside a region are worth."""
-    found = quantity.solution.posterior.diagnostics
-    is_chain = sample is quantity.sample and quantity.solution.posterior.is_correlated and found
-    return effective_points(sample, inside) * (
-        min(found.ess / found.draws, 1) if is_chain and found else 1
-    )
-
-
-def _beyond(sample: Sample, values: Array, levels: Sequence[float]) -> Array:
-    """How far each point falls short of the quantile at each level, coming from the bulk."""
-    edges = Ranked(sample, values).value_at(np.array(levels))[:, None]
-    return np.fmax(np.where(np.array(levels)[:, None] < 0.5, values - edges, edges - values), 0)
+def _worth(quantity: Quantity) -> float:
+    """What each point of the fit's own sample is worth, in independent ones."""
+    posterior = quantity.solution.posterior
+    found = posterior.diagnostics
+    return min(found.ess / found.draws, 1) if posterior.is_correlated and found else 1
 
 
 def _points_beyond(ranked: Ranked, level: float) -> float:
@@ -64,18 +57,17 @@ def _points_beyond(ranked: Ranked, level: float) -> float:
 def _covering(quantity: Quantity, element: int, *levels: float) -> Ranked:
     """Sorted points of one element, which reach past the quantiles at these levels."""
     ranked, solution = quantity.ranked(element), quantity.solution
-    share = _effective(quantity, quantity.sample, ranked.weights >= 0) * (
-        ranked.weights @ ranked.weights
-    )
     enough = _FEWEST if solution.request and solution.request.quick else _FEW
-    far = [q for q in levels if min(q, 1 - q) < _FAR and share * _points_beyond(ranked, q) < enough]
+    far = [q for q in levels if min(q, 1 - q) < _FAR]
+    far = [q for q in far if _worth(quantity) * _points_beyond(ranked, q) < enough]
     if not far or np.ptp(ranked.values) == 0:
         return ranked
     if (key := (element, *far)) not in quantity.far_samples:
-        found = dense_sample(quantity, element, partial(_beyond, levels=far))
-        quantity.far_samples[key] = found and Ranked(*found)
-    options = [ranked, *filter(None, [quantity.far_samples[key]])]
-    ranked = max(options, key=lambda each: min(_points_beyond(each, level) for level in far))
+        sample = far_tails.of_element(quantity, element)
+        for level in far:
+            sample = _reaching(quantity, element, sample, level)
+        quantity.far_samples[key] = Ranked(sample, sample.x[:, 0])
+    ranked = quantity.far_samples[key]
     for level in far:
         if _points_beyond(ranked, level) < _FEWEST:
             raise ConvergenceError(
@@ -84,6 +76,24 @@ def _covering(quantity: Quantity, element: int, *levels: float) -> Ranked:
                 solution,
             )
     return ranked
+
+
+def _reaching(quantity: Quantity, element: int, sample: Sample, level: float) -> Sample:
+    """The sample with ever further tails fitted, until it has enough points beyond a quantile."""
+    sign = 1 if level > 0.5 else -1
+    for _ in range(_MOST_STEPS):
+        outward = sign * sample.x[:, 0]
+        aim = Ranked(sample, -outward).value_at(_MARGIN * min(level, 1 - level))
+        resolved = outward[far_tails.frontier(sample, outward.max() - outward)].min()
+        # It lies between two values, so that a quantity with few of them has none on the edge.
+        edge = min(-float(aim), resolved)
+        edge = (edge + outward[outward < edge].max(initial=edge - np.ptp(outward))) / 2
+        low, high = sorted([sign * edge, sign * np.inf])
+        if (denser := far_tails.with_region(quantity, element, sample, low, high)) is None:
+            break
+        if _points_beyond(Ranked(sample := denser, denser.x[:, 0]), level) >= 2 * _FEW:
+            break
+    return sample
 
 
 def element_quantile(quantity: Quantity, element: int, level: float) -> Pair:
@@ -173,40 +183,36 @@ def probability(quantity: Quantity, above: Any, below: Any) -> Any:
 
 
 def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:
-    def inside(values: Array) -> Array:
-        return (values > low) & (values < high)
-
     lower, upper = quantity.support(element)
     if high <= lower or low >= upper or low == high:
         return 0.0, 0.0
-    sample, values = quantity.sample, quantity.values[:, element]
-    is_rare = sample.weights @ inside(values) < 0.5
+    if low <= lower and high >= upper:
+        return 1.0, 0.0
 
-    def apart(sample: Sample, values: Array) -> Array:
-        """From the region itself; or, if that is nearly all, from the tails that it leaves out."""
-        if is_rare:
-            return np.fmax(np.fmax(low - values, values - high), 0)[None]
-        sides = [values - low] * int(low > lower) + [high - values] * int(high < upper)
-        return np.fmax(np.min(sides, axis=0), 0)[None]
+    def inside(sample: Sample) -> Array:
+        return (sample.x[:, 0] > low) & (sample.x[:, 0] < high)
 
-    if not is_rare and low <= lower and high >= upper:
-        return sample.mean(inside(values).astype(float))
-    points = _effective(quantity, sample, inside(values) == is_rare)
-    rarer = sample.weights @ (inside(values) == is_rare)
-    # Many light points say nothing of a sliver of the region that a heavy neighbour may stand for.
-    is_far = rarer < _FAR and not quantity.is_discrete
-    doubt = unresolved_mass(sample, apart(sample, values)[0]) if is_far else 0.0
+    sample, doubts = far_tails.of_element(quantity, element), 0.0
+    # What must be resolved is the region itself; or, if that is nearly all, each tail beside it.
+    regions = [(-np.inf, low)] * int(low > lower) + [(high, np.inf)] * int(high < upper)
+    rarer = sample.weights @ inside(sample)
+    regions, rarer = ([(low, high)], rarer) if rarer < 0.5 else (regions, 1 - rarer)
     request = quantity.solution.request
     is_affordable = quantity.expression.size <= _MOST_DEEPENED and not (request and request.quick)
-    if (points < _FEW or doubt) and is_affordable and not quantity.is_discrete:
-        found = dense_sample(quantity, element, apart)
-        if found and effective_points(found[0], inside(found[1]) == is_rare) > FEWEST:
-            (sample, values), doubt = found, 0.0
-    share, error = sample.mean(inside(values).astype(float))
-    # With no point on one side, the batches cannot scatter.
-    if inside(values).all() or not inside(values).any():
-        error = sample.weights @ sample.weights
-    return float(np.clip(share, 0, 1)), max(error, doubt)
+    for region in [] if quantity.is_discrete else regions:
+        apart = far_tails.distances(sample.x[:, 0], *region)
+        points = _worth(quantity) * far_tails.effective_points(sample, apart == 0)
+        # Many light points say nothing of a sliver that a heavy neighbour may stand for.
+        doubt = far_tails.unresolved_mass(sample, apart) if rarer < _FAR else 0.0
+        needs_more = is_affordable and (doubt or points < _FEW) and rarer < _RARE
+        if needs_more and (denser := far_tails.with_region(quantity, element, sample, *region)):
+            sample = denser
+        else:
+            doubts += doubt
+    share, error = sample.mean(inside(sample).astype(float))
+    if quantity.is_discrete and rarer == 0:  # With no point on one side, batches cannot scatter.
+        doubts = sample.weights @ sample.weights
+    return float(np.clip(share, 0, 1)), max(error, doubts)
 
 
 def _threshold(quantity: Quantity, name: str, given: Any) -> Array:

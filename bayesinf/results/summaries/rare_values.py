@@ -69,5 +69,8 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
     for value, p in quantity.shares.items():
         if p.mc_error > _GUESSED * p:
             quantity.shares[value] = Estimate(p, max(p.mc_error, reached if reached < 1 else 0))
+        # The search gives up a peak that is lighter than this.
+        if solution.posterior.samplers and prior.probabilities[value] > 0 and p < _SMALLEST:
+            quantity.shares[value] = Estimate(p, max(quantity.shares[value].mc_error, _SMALLEST))
     quantity.are_shares_final = True
     return dict(quantity.shares)
