@@ -57,6 +57,7 @@ from .spec.error_models import ErrorOnError as ErrorOnError
 from .spec.error_models import Outliers as Outliers
 from .spec.expressions.columns import Column as Column
 from .spec.expressions.expression import Expression as Expression
+from .spec.expressions.external import external as external
 from .spec.expressions.quadrature import integral as integral
 from .spec.expressions.shaping import take as take
 from .spec.model import Model as Model

@@ -9,7 +9,7 @@ from bayesinf.compiler.blueprint import Blueprint
 
 def compile_density(blueprint: Blueprint) -> Density:
     """Machine code, unless the graph needs Python or BAYESINF_BACKEND is "portable"."""
-    if os.environ.get("BAYESINF_BACKEND") != "portable":
+    if os.environ.get("BAYESINF_BACKEND") != "portable" and not blueprint.uses("external"):
         try:
             return MachineCode(blueprint)
         except NeedsPython:

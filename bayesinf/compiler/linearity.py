@@ -93,7 +93,8 @@ def _arguments(observation: Any) -> Iterator[tuple[Expression, bool]]:
         def terms(node: Expression) -> tuple[Expression, ...]:
             return node.children if node.op in ("add", "sum") else ()
 
-        for node in postorder([observation.pointwise], terms, lambda node: node.digest):
+        unwalled = observation.log_density(Constant(observation.data))
+        for node in postorder([unwalled], terms, lambda node: node.digest):
             if not terms(node):
                 is_concave = node.op in ("normal", "log_ndtr")
                 yield node.children[0] if is_concave else node, is_concave

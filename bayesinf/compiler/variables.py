@@ -21,6 +21,7 @@ from bayesinf.spec.distributions import continuous, flat
 from bayesinf.spec.distributions.base import Distribution, is_open
 from bayesinf.spec.error_models import ErrorOnError, Sigmas
 from bayesinf.spec.expressions.expression import Constant, Expression, apply, placeholder
+from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import is_zero, transform, walk
 from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, ravel, total
@@ -142,11 +143,11 @@ def observed_variables(plan: Plan) -> list[Observed]:
     if stand_ins:
         logp = _summed([stand_in.pointwise for stand_in in stand_ins])
         found.append(Observed(CUSTOM, {"logp": logp}, replaced))
-    channels = [o for o in others if type(o) is Counts]
+    channels = [o for o in others if type(o) is Counts and not functions_in(o.expected)]
     nodes = walk(*(channel.expected for channel in channels))
     if len(channels) + sum(n.op in (*OFFSETS, *NORMALISATIONS) for n in nodes) > _JOIN_COUNTS_ABOVE:
         found.append(_joined_counts(channels, plan))
-        others = [o for o in others if type(o) is not Counts]
+        others = [o for o in others if not any(o is channel for channel in channels)]
     families = defaultdict(list)
     for observation in others:
         variable = Observed(*_observed_family(observation), [observation])
@@ -166,6 +167,8 @@ def _observed_family(observation: Any) -> Family:
     family: Family | None = None
     if isinstance(observation, Likelihood):
         return POTENTIAL, {"logp": observation.pointwise}
+    if functions_in(*observation.expressions):  # PyMC's own densities have no wall at NaN.
+        return CUSTOM, {"logp": observation.pointwise}
     if kind is Counts and _are_whole(data):
         family = "Poisson", {"mu": observation.expected}
     elif kind is Trials and observation.stop == "trials" and _are_whole(data, observation.trials):

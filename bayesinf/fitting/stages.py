@@ -50,7 +50,7 @@ class Request:
 
 def sample(model: Model, request: Request, progress: bool | None) -> tuple[Plan, Posterior]:
     choices = Choices()
-    with Progress(progress) as bar, quietly():
+    with Progress(progress, model.functions) as bar, quietly():
         for _ in range(_MOST_PLANS):
             plan = Plan(model, choices)
             outcome = _by_hypothesis(plan, request, bar) or _posterior(plan, request, bar)
@@ -68,7 +68,7 @@ def search_only(
 ) -> tuple[Plan, Survey | None]:
     """The stages up to the search. There is no survey if nothing is left to sample."""
     choices = Choices()
-    with Progress(progress) as bar, quietly():
+    with Progress(progress, model.functions) as bar, quietly():
         for _ in range(_MOST_PLANS):
             if not (plan := Plan(model, choices)).layout.size:
                 return plan, None

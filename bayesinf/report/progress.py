@@ -1,6 +1,7 @@
 """A progress bar that appears only on long work."""
 
 import sys
+from collections.abc import Sequence
 from time import monotonic
 from typing import Any, Self
 
@@ -18,9 +19,11 @@ class Progress:
 
     Args:
         show: True or False to decide. None shows it after two seconds, in a terminal or notebook.
+        counted: Functions whose `calls` from now on are shown.
     """
 
-    def __init__(self, show: bool | None = False) -> None:
+    def __init__(self, show: bool | None = False, counted: Sequence[Any] = ()) -> None:
+        self._counted, self._before = counted, sum(each.calls for each in counted)
         show = check_progress(show)
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = watched if show is None else show
@@ -35,9 +38,13 @@ class Progress:
             from tqdm import tqdm
 
             self.close()
-            layout = None if total else "{desc} [{elapsed}]"
+            layout = None if total else "{desc} [{elapsed}{postfix}]"
             self._bar = tqdm(desc=stage, total=total, initial=done, leave=False, bar_format=layout)
             self._stage = stage
+        if self._counted:
+            calls = sum(each.calls for each in self._counted) - self._before
+            # A new stage shows the count at once, and later counts wait for the bar's own pace.
+            self._bar.set_postfix_str(f"{calls:,} calls", refresh=not self._bar.postfix)
         self._bar.update(done - self._bar.n)
 
     def close(self) -> None:

@@ -64,13 +64,18 @@ def fit(
     )
 
 
-def load(path: Any) -> Fit:
+def load(path: Any, functions: Mapping[str, Any] | None = None) -> Fit:
     """The fit that `fit.save` wrote, with the same numbers. Nothing in the file is run as code.
+
+    Args:
+        path: The file.
+        functions: Those of `bi.external` by name, since a file holds only their names. Without
+            them the stored numbers all work, and what needs a function raises.
 
     Raises:
         SpecError: The file is missing or damaged, is no saved fit, or is of a newer format.
     """
-    return Fit(saving.load(path))
+    return Fit(saving.load(path, functions))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -38,6 +38,7 @@ class Solution:
         changed: The parameters whose priors differ from those of `origin`.
         request: What the user asked for, where this process made the fit.
         made_with: The versions that a loaded fit was made with.
+        misfit: The notes on a poor fit, where a loaded fit may lack the functions to find them.
         quantities: The quantities that were last asked for, by the digests of their expressions.
     """
 
@@ -52,6 +53,7 @@ class Solution:
     changed: tuple[str, ...] = ()
     made_with: Mapping[str, str] | None = None
     request: Request | None = None
+    misfit: tuple[str, ...] | None = None
     quantities: dict[bytes, Any] = field(default_factory=dict, init=False)
     _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
     _compiled: list[Target] = field(default_factory=list, init=False)

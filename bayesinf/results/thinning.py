@@ -10,10 +10,13 @@ import numpy as np
 from bayesinf.compiler.plan import Plan
 from bayesinf.inference.sample import Sample
 from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import names
 
 #: How many numbers a quantity may have over all the points, and the fewest points that it gets.
 MOST_NUMBERS, FEWEST_POINTS = 20_000_000, 256
+#: The points of a quantity that takes a call of an outside function at each.
+MOST_CALLS = 1024
 
 
 def affordable(plan: Plan, expressions: Sequence[Expression], ess: float) -> int:
@@ -22,6 +25,8 @@ def affordable(plan: Plan, expressions: Sequence[Expression], ess: float) -> int
     drawn = [step.names for step in plan.removed if not used.isdisjoint(step.names)]
     along = sum(parameters[name].size for step in drawn for name in step if name in parameters)
     width = max(along, sum(expression.size for expression in expressions), 1)
+    if functions_in(*expressions):
+        return int(max(MOST_CALLS, ess))
     # A power of two, so that quantities of like size share their points.
     return int(max(2 ** np.floor(np.log2(MOST_NUMBERS / width)), FEWEST_POINTS, ess))
 

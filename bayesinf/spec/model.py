@@ -20,6 +20,8 @@ from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.expressions.expression import Constant, Expression, as_expression
+from bayesinf.spec.expressions.external import nameless
+from bayesinf.spec.expressions.functions import Function
 from bayesinf.spec.expressions.graph import (
     Rule,
     drop_zeros,
@@ -274,6 +276,16 @@ class Model:
     @cached_property
     def nodes(self) -> list[Expression]:
         return walk(*(e for o in self.observations.values() for e in o.expressions), priors=True)
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        """The outside functions that it calls."""
+        return list(dict.fromkeys(node.static[0] for node in self.nodes if node.op == "external"))
+
+    @cached_property
+    def lasting_digest(self) -> bytes:
+        """Like `digest`, but the same in every process: outside functions count by name alone."""
+        return (self.transformed(nameless) if self.functions else self).digest
 
     def diagram(self, ax: Any = None) -> Any:
         """The Bayesian network, as a matplotlib figure.

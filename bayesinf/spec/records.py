@@ -1,5 +1,6 @@
 """A model as plain data, and back. Reading imports and runs nothing that a record names."""
 
+from collections.abc import Mapping
 from dataclasses import Field, astuple, fields
 from functools import cache
 from importlib import import_module
@@ -17,6 +18,8 @@ from bayesinf.spec.axes import Axis
 from bayesinf.spec.component import ADDED, Component, is_built_in, is_operand, name_of
 from bayesinf.spec.expressions.cubature import Cubature
 from bayesinf.spec.expressions.expression import Constant, Expression, placeholder, shape_of
+from bayesinf.spec.expressions.external import functions_in
+from bayesinf.spec.expressions.functions import Function, function_of
 from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.quadrature import Integral
 from bayesinf.spec.model import Model, assemble
@@ -56,11 +59,23 @@ def _parts(item: Item) -> list[Item]:
     return [part for parts in held for part in parts if isinstance(part, Expression | Component)]
 
 
+def functions_of(model: Model) -> dict[str, Function]:
+    """The outside functions by the names in a record. A second "f" is "f (2)"."""
+    found: dict[str, Function] = {}
+    for function in dict.fromkeys([*model.functions, *functions_in(*model.fixed.values())]):
+        name, count = function.name, 1
+        while name in found:
+            name = f"{function.name} ({(count := count + 1)})"
+        found[name] = function
+    return found
+
+
 def record_of(model: Model) -> dict[str, Any]:
     """Lists, dicts, text, numbers and arrays. An item refers to earlier ones as {"item": i}."""
     roots: list[Item] = [*model.observations.values(), *model.fixed.values()]
     items = postorder(roots, _parts, attrgetter("digest"))
     places = {item.digest: i for i, item in enumerate(items)}
+    names = {function: name for name, function in functions_of(model).items()}
 
     def plain(value: Any) -> Any:
         if isinstance(value, tuple):
@@ -77,6 +92,8 @@ def record_of(model: Model) -> dict[str, Any]:
         if isinstance(item, Expression):
             if item.op == "placeholder":
                 return ["placeholder", item.static[0], item.shape]
+            if item.op == "external":
+                return ["external", names[item.static[0]], plain(item.children), *item.static[1:]]
             return ["operation", item.op, plain(item.children), item.static]
         kind = name_of(type(item))
         arguments = {key: plain(value) for key, value in item.arguments.items()}
@@ -92,7 +109,11 @@ def record_of(model: Model) -> dict[str, Any]:
     }
 
 
-def model_of(record: dict[str, Any]) -> Model:
+def function_names(record: dict[str, Any]) -> list[str]:
+    return list(dict.fromkeys(item[1] for item in record["items"] if item[0] == "external"))
+
+
+def model_of(record: dict[str, Any], functions: Mapping[str, Function] | None = None) -> Model:
     """The model of a record. One that is malformed raises whatever it runs into."""
     items: list[Item] = []
     known = classes()
@@ -109,6 +130,8 @@ def model_of(record: dict[str, Any]) -> Model:
             component._set(**_read_notes(component, *notes) if notes else {})
             items.append(component)
         else:
+            if kind == "external":
+                arguments[0] = (functions or {}).get(arguments[0]) or function_of(str(arguments[0]))
             node = _EXPRESSIONS[kind](*built(arguments))
             if (
                 not all(isinstance(n, int) for n in node.shape)
@@ -189,7 +212,14 @@ def _operation(op: str, children: tuple[Expression, ...], static: tuple[Any, ...
     return Expression(op, children, shape_of(op, [c.shape for c in children], static), static)
 
 
+def _external(function: Function, children: tuple[Expression, ...], *axes: Any) -> Expression:
+    static = (function, *(tuple(map(int, part)) for part in axes))
+    shape = shape_of("external", [child.shape for child in children], static)
+    return Expression("external", children, shape, static)
+
+
 _EXPRESSIONS: dict[str, Any] = {
+    "external": _external,
     "constant": Constant,
     "parameter": Parameter,
     "placeholder": placeholder,

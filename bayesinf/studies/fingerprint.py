@@ -27,6 +27,7 @@ from bayesinf.results.marginal import Marginal
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import Component
 from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.functions import Function
 
 #: Processors differ by a few units in the last place, and a sum or a solver gathers some hundreds.
 _LAST_DIGITS = 1e-13
@@ -141,6 +142,8 @@ def _parts(item: Any, named: set[str]) -> list[Any]:
     if isinstance(item, Expression):
         own = getattr(item, "value", None), getattr(item, "prior", None)
         return [item.op, item.shape, item.static, item.children, *own]
+    if isinstance(item, Function):
+        return [item.name, item.f, item.gradient]
     if isinstance(item, Component):
         return [type(item), item.arguments]
     # Another processor gives other draws of the same posterior, so these count by their models.

@@ -39,7 +39,7 @@ class Job:
     quick: bool
 
     def outcome(self, model: Model) -> Outcome:
-        seed = int.from_bytes(sha256(b"%d" % self.seed + model.digest).digest()[:6])
+        seed = int.from_bytes(sha256(b"%d" % self.seed + model.lasting_digest).digest()[:6])
         try:
             fit = Fit(solve(model, Request(seed, quick=self.quick), False))
             row = _as_row(self.statistic(fit))

@@ -18,7 +18,7 @@ from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Checkpoint, Identity, Outcome
 from bayesinf.studies.fingerprint import fingerprint, variables_of
 from bayesinf.studies.jobs import Job, Misuse, Statistic, agree, failure
-from bayesinf.studies.workers import Batch, Finished, Workers
+from bayesinf.studies.workers import Batch, Finished, Workers, can_be_sent
 
 # Seconds of work in one task, and the least that makes it worth starting other processes.
 _TASK, _WORTH_WORKERS = 0.4, 4.0
@@ -145,7 +145,7 @@ class _Run:
             model = study.make(self.job.seed, index)
         except SpecError as error:
             return self._unmade(index, error)
-        key = model.digest if study.of_toys else label.encode()
+        key = model.lasting_digest if study.of_toys else label.encode()
         if store:
             store.label(label, key)
         if key not in self.outcomes:
@@ -167,7 +167,7 @@ class _Run:
         except SpecError:
             return
         # The toy is another one if it comes from other draws of a fit, or another processor.
-        is_same = model.digest == key or not self.study.of_toys
+        is_same = model.lasting_digest == key or not self.study.of_toys
         if self.store and is_same and not agree(stored, self.job.outcome(model)):
             raise self.store.foreign("statistic, as one fit that was made again has shown")
 
@@ -183,7 +183,8 @@ class _Run:
         self._keep(Finished({key: outcome}, monotonic() - start))
         # The first fit compiles, for the workers too, so only the later ones tell the cost.
         if cores() > 1 and self.fitted > 1 and self.seconds * left > _WORTH_WORKERS:
-            self.workers = Workers(None, self.job, self._keep)
+            if can_be_sent(model.functions):
+                self.workers = Workers(None, self.job, self._keep)
 
     def _keep(self, finished: Finished) -> None:
         self.outcomes |= finished.outcomes

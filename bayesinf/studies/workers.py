@@ -54,6 +54,15 @@ def _work(task: bytes) -> Finished:
     return Finished(outcomes, seconds)
 
 
+def can_be_sent(item: Any) -> bool:
+    """A theory code may hold a handle or a lock, and must then stay in this process."""
+    try:
+        cloudpickle.dumps(item)
+    except Exception:  # Each object chooses its own way to refuse.
+        return False
+    return True
+
+
 def _local_pool() -> Executor:
     from loky import get_reusable_executor
 
@@ -78,7 +87,9 @@ class Workers:
         try:
             task = cloudpickle.dumps((self._job, batch))
         except Exception as error:  # Each object chooses its own way to refuse.
-            raise SpecError(f"the statistic cannot be sent to another process: {error}") from None
+            calls = any(model.functions for model in batch.values())
+            what = "the statistic or an outside function" if calls else "the statistic"
+            raise SpecError(f"{what} cannot be sent to another process: {error}") from None
         self._send(task)
 
     def _send(self, task: bytes) -> None:

@@ -17,7 +17,8 @@ from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.expression import Expression
-from bayesinf.spec.expressions.graph import evaluate, is_zero
+from bayesinf.spec.expressions.external import functions_in, nameless
+from bayesinf.spec.expressions.graph import evaluate, is_zero, transform
 from bayesinf.spec.expressions.shaping import ravel
 from bayesinf.spec.model import require_known
 from bayesinf.spec.observations.base import Observation
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 _MOST_EVENTS, _KNOTS = 5000, 1000
 _MOST_NUMBERS = 2e6
+#: A band in a figure takes about so many calls of an outside function.
+_MOST_CALLS = 200
 #: About how many events times draws the membership of events with columns may take.
 _MOST_TERMS = 2e7
 
@@ -61,7 +64,8 @@ def with_scatter(
 ) -> tuple[Solution, Expression]:
     """The values of new objects, whose pulls have this shape; and a solution that can draw them."""
     pulls = Parameter(fresh_name(solution.model, "new_object"), UNIT_NORMAL, shape)
-    plan = solution.plan.with_noise(pulls, int.from_bytes(expected.digest[:8]))
+    (lasting,) = transform([expected], nameless)
+    plan = solution.plan.with_noise(pulls, int.from_bytes(lasting.digest[:8]))
     return replace(solution, model=plan.plain, plan=plan), expected + sigma * pulls
 
 
@@ -69,6 +73,7 @@ def quantiles(solution: Solution, expression: Expression, levels: Any) -> Array:
     """Quantiles for display, one level a row, from as many draws as their size allows."""
     expression = solution.resolve(ravel(expression))
     count = int(np.clip(_MOST_NUMBERS / expression.size, 100, 2000))
+    count = min(count, _MOST_CALLS) if functions_in(expression) else count
     draws = solution.plan.values(solution.posterior.few_draws(count), solution.seed)
     return np.quantile(evaluate(expression, draws), levels, axis=0)
 

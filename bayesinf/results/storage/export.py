@@ -11,6 +11,7 @@ import numpy as np
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries.verdict import leading
 from bayesinf.spec.arrays import Array
+from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.expressions.quadrature import settled
 
@@ -38,9 +39,12 @@ def variable_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def to_arviz(
-    solution: Solution, most: int = MOST_NUMBERS, variables: int | None = None
+    solution: Solution, most: int = MOST_NUMBERS, variables: int | None = None, calls: bool = True
 ) -> xr.DataTree:
-    """With at most so many numbers in a variable, and so many variables in a group."""
+    """With at most so many numbers in a variable, and so many variables in a group.
+
+    Without `calls`, a log likelihood that needs an outside function is left out.
+    """
     import xarray as xr
 
     keys = variable_names([*solution.model.parameters, *solution.model.observations])
@@ -79,7 +83,8 @@ def to_arviz(
     for name, observation in list(solution.model.observations.items())[:variables]:
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
-        if 0 < count * data.size <= most:
+        needed = functions_in(*observation.expressions)
+        if 0 < count * data.size <= most and all(calls and each.f is not None for each in needed):
             # A point that is left out takes its true x with it, so that must be integrated out.
             integrated = solution.plan.model.observations.get(name, observation).pointwise
             term = (

@@ -16,9 +16,10 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.report import files
 from bayesinf.results.solution import Solution
-from bayesinf.results.storage import export
+from bayesinf.results.storage import export, outside
 from bayesinf.results.storage.migrations import FORMAT, migrated
 from bayesinf.results.storage.state import solution_of, state_of
+from bayesinf.spec.expressions.functions import Function
 from bayesinf.spec.records import UnknownClass
 
 #: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
@@ -73,8 +74,8 @@ def save(solution: Solution, path: Any) -> None:
     import xarray as xr
 
     files.writable(path)
-    tree = export.to_arviz(solution, MOST_NUMBERS, MOST_VARIABLES)
-    parts = packed(state_of(solution)).items()
+    tree = export.to_arviz(solution, MOST_NUMBERS, MOST_VARIABLES, calls=False)
+    parts = packed(state_of(solution) | outside.signature(solution)).items()
     tree[_GROUP] = xr.Dataset({k: (f"{k}_bytes", np.frombuffer(v, np.uint8)) for k, v in parts})
     tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(solution.model))}
     # The view that xarray returns must not outlive this call in the traceback of an error, since
@@ -82,12 +83,20 @@ def save(solution: Solution, path: Any) -> None:
     files.write(path, bytes(tree.to_netcdf(engine="h5netcdf")))
 
 
-def load(path: Any) -> Solution:
+def load(path: Any, functions: Any = None) -> Solution:
+    given = outside.check_functions(functions)
+    solution, state = _loaded(path, given)
+    outside.require_the_same(solution, state, given)
+    return solution
+
+
+def _loaded(path: Any, functions: dict[str, Function]) -> tuple[Solution, dict[str, Any]]:
     file = files.readable(path)
     try:
         found, parts = _read(file)
         if parts:
-            return solution_of(migrated(unpacked(parts), found or 0))
+            state = migrated(unpacked(parts), found or 0)
+            return solution_of(state, functions), state
     except UnknownClass as error:
         raise SpecError(f"cannot load {path}: {error}") from None
     # A damaged file can fail anywhere in HDF5 or in the checks of the model, and in any way.

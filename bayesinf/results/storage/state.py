@@ -1,6 +1,7 @@
 """A fit as plain data, and back. Nothing is sampled or compiled again."""
 
 import copyreg
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -18,8 +19,9 @@ from bayesinf.inference.search.modes import Mode
 from bayesinf.inference.search.tails import Tail
 from bayesinf.inference.target import Frame, quietly
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import verdict
+from bayesinf.results.summaries import misfit, verdict
 from bayesinf.spec import records
+from bayesinf.spec.expressions.functions import Function
 from bayesinf.spec.expressions.graph import evaluate
 
 
@@ -31,7 +33,7 @@ def state_of(solution: Solution) -> dict[str, Any]:
     """Lists, dicts, text, numbers and arrays."""
     posterior = solution.posterior
     sample = posterior.sample
-    return {
+    return ({"misfit": misfit.notes(solution)} if solution.model.functions else {}) | {
         "model": records.record_of(solution.model),
         "seed": solution.seed,
         "ess": solution.requested_ess or None,
@@ -56,9 +58,9 @@ def state_of(solution: Solution) -> dict[str, Any]:
 
 
 @quietly()
-def solution_of(state: dict[str, Any]) -> Solution:
+def solution_of(state: dict[str, Any], functions: Mapping[str, Function] | None = None) -> Solution:
     """The fit of a state. One that is malformed raises whatever it runs into."""
-    model = records.model_of(state["model"])
+    model = records.model_of(state["model"], functions)
     plan = Plan(model, Choices(**state["choices"]))
     if _coordinates(plan) != state["coordinates"]:
         raise SpecError("its draws are not of the parameters of its model")
@@ -79,8 +81,17 @@ def solution_of(state: dict[str, Any]) -> Solution:
     _require_consistent(posterior, plan.layout.size)
     seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
     walls, made_with = tuple(map(str, state["walls"])), dict(state["versions"])
+    notes = tuple(map(str, state["misfit"])) if "misfit" in state else None
     solution = Solution(
-        model, seed, plan, posterior, walls, ess, str(state["method"]), made_with=made_with
+        model,
+        seed,
+        plan,
+        posterior,
+        walls,
+        ess,
+        str(state["method"]),
+        made_with=made_with,
+        misfit=notes,
     )
     _try_out(solution)
     return solution
@@ -95,7 +106,8 @@ def _try_out(solution: Solution) -> None:
         verdict.leading(solution),
     )
     point = solution.plan.values(solution.posterior.sample.x[:1], 0)
-    evaluate(log_likelihood(solution.model), point)
+    if not solution.model.functions:
+        evaluate(log_likelihood(solution.model), point)
     if any(point[name].shape[1:] != p.shape for name, p in solution.model.parameters.items()):
         raise SpecError("its draws do not have the shapes of its parameters")
 
@@ -118,4 +130,6 @@ def _require_consistent(posterior: Posterior, size: int) -> None:
 
 
 # Compiled code cannot be pickled, so a fit travels between processes as its state.
-copyreg.pickle(Solution, lambda solution: (solution_of, (state_of(solution),)))
+copyreg.pickle(
+    Solution, lambda fit: (solution_of, (state_of(fit), records.functions_of(fit.model)))
+)

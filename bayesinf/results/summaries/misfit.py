@@ -16,6 +16,8 @@ _DRAWS, _MOST_NAMED = 8, 3
 
 
 def notes(solution: Solution) -> list[str]:
+    if solution.misfit is not None:
+        return list(solution.misfit)
     values = solution.plan.values(solution.posterior.few_draws(_DRAWS), solution.seed)
     return [*_of_observations(solution, values), *_of_priors(solution, values)][:_MOST_NAMED]
 

@@ -29,6 +29,7 @@ from bayesinf.spec.expressions.expression import (
     as_expression,
     as_number,
 )
+from bayesinf.spec.expressions.protocols import refusal
 from bayesinf.spec.expressions.shaping import (
     along,
     broadcast_to,
@@ -61,7 +62,7 @@ def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
         return as_number(x)
     if kind == np.int64:
         return np.trunc(x)
-    raise SpecError(f"an expression can become float, complex, int or bool, but not {kind}")
+    raise refusal(f"an expression can become float, complex, int or bool, but not {kind}")
 
 
 def _full_like(a: Any, fill_value: Operand, dtype: Any = None, *, shape: Any = None) -> Any:
@@ -190,7 +191,7 @@ def _sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None
 
 def _bincount(x: Operand, weights: Operand = None, minlength: int = 0) -> Expression:
     if isinstance(x, Expression) and not isinstance(x, Constant):
-        raise SpecError(
+        raise refusal(
             "np.bincount needs fixed bins, and only its weights may depend on parameters. "
             "Count with np.sum(x[:, None] == np.arange(n), axis=0)"
         )

@@ -214,28 +214,29 @@ def shape_of(op: str, shapes: list[Shape], static: tuple[Any, ...]) -> Shape:
         if operation.shape is None:
             distinct = set(shapes)
             return shapes[0] if len(distinct) == 1 else np.broadcast_shapes(*distinct)
-        if operation.core is None:
+        if (cores := operation.cores(static)) is None:
             return operation.shape(*shapes, *static)
-        loops = [s[: len(s) - n] for s, n in zip(shapes, operation.core, strict=True)]
+        loops = [s[: len(s) - n] for s, n in zip(shapes, cores, strict=True)]
         return np.broadcast_shapes(*loops) + operation.shape(*shapes, *static)
     except ValueError:
         listed = " and ".join(str(shape) for shape in dict.fromkeys(shapes))
         raise SpecError(f"cannot {op} arrays of shapes {listed}: the lengths differ") from None
 
 
-def missing_axes(op: str, ranks: Sequence[int]) -> list[int]:
+def missing_axes(op: str, ranks: Sequence[int], static: tuple[Any, ...] = ()) -> list[int]:
     """How many axes each child lacks for broadcasting, which matters behind a leading axis."""
     operation = OPERATIONS[op]
     if operation.core is None and not operation.elementwise:
         return [0] * len(ranks)
-    loops = [r - n for r, n in zip(ranks, operation.core or [0] * len(ranks), strict=True)]
+    cores = operation.cores(static) or [0] * len(ranks)
+    loops = [r - n for r, n in zip(ranks, cores, strict=True)]
     most = max(loops)
     return [most - loop for loop in loops]
 
 
 def compute(op: str, arrays: Sequence[Array], static: tuple[Any, ...] = ()) -> Array:
     """The NumPy form, on arrays that each lead with an axis of draws (or of length 1)."""
-    missing = missing_axes(op, [array.ndim for array in arrays])
+    missing = missing_axes(op, [array.ndim for array in arrays], static)
     aligned = [
         a[(slice(None), *[None] * n)] if n else a for a, n in zip(arrays, missing, strict=True)
     ]

@@ -11,6 +11,7 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression, apply, compute, missing_axes
 from bayesinf.spec.expressions.node import is_named, postorder
 from bayesinf.spec.expressions.operations import OPERATIONS
+from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import broadcast_to, expand_dims, stack
 
 type Rule = Callable[[Expression], Expression]
@@ -79,7 +80,7 @@ def apply_batched(
     node: Expression, children: Sequence[Expression], batched: Sequence[bool]
 ) -> Expression:
     """The operation of `node`, on children of which some have gained a leading axis."""
-    missing = missing_axes(node.op, [child.ndim for child in node.children])
+    missing = missing_axes(node.op, [child.ndim for child in node.children], node.static)
     length = next(len(child) for child, has in zip(children, batched, strict=True) if has)
     aligned = []
     for child, has_axis, n in zip(children, batched, missing, strict=True):
@@ -163,12 +164,33 @@ def _evaluate(nodes: list[Expression], values: Mapping[str, Array]) -> Array:
             done[node.digest] = node.evaluate(values)
         else:
             arrays = [done[child.digest] for child in node.children]
-            done[node.digest] = compute(node.op, arrays, node.static)
+            done[node.digest] = (
+                _called(node, arrays, values)
+                if node.op == "external"
+                else compute(node.op, arrays, node.static)
+            )
             for child in node.children:
                 uses[child.digest] -= 1
                 if not uses[child.digest]:
                     del done[child.digest]
     return done[nodes[-1].digest]
+
+
+def _called(node: Expression, arrays: list[Array], values: Mapping[str, Array]) -> Array:
+    """An outside function, once for each distinct draw. What it raises gains the parameters."""
+    found = np.empty((*np.broadcast_shapes(*(array.shape[:1] for array in arrays)), *node.shape))
+    first: dict[bytes, int] = {}
+    for i in range(len(found)):
+        own = [array[i % len(array), None] for array in arrays]
+        key = b"".join(a.tobytes() for a, whole in zip(own, arrays, strict=True) if len(whole) > 1)
+        try:
+            same = first.setdefault(key, i)
+            found[i] = found[same] if same < i else compute(node.op, own, node.static)[0]
+        except Exception as error:
+            shown = (f"{k} = {numbers(values[k][i % len(values[k])])}" for k in names(node))
+            error.add_note(f"The parameters were {', '.join(shown)}.")
+            raise
+    return found
 
 
 _LINEAR = set("add negative sum cumsum take expand flatten concatenate".split())
@@ -215,8 +237,11 @@ def drop_zeros(node: Expression) -> Expression:
     return node
 
 
-def is_pointwise(root: Expression, name: str) -> bool:
-    """Whether each element of `root` depends on the named vector through its own element alone."""
+def is_pointwise(root: Expression, name: str, trusting: bool = False) -> bool:
+    """Whether each element of `root` depends on the named vector through its own element alone.
+
+    If `trusting`, an outside function that gives a value for each element is taken to do so.
+    """
     axes: dict[bytes, int] = {}
     for node in walk(root):
         found = {axes[child.digest] for child in node.children if child.digest in axes}
@@ -224,6 +249,8 @@ def is_pointwise(root: Expression, name: str) -> bool:
             axes[node.digest] = -1
         elif found:
             axis = _axis_after(node, found.pop(), [child.digest in axes for child in node.children])
+            if trusting and node.op == "external" and min(lengths := node.static[2], default=0) < 0:
+                axis = lengths.index(min(lengths)) - len(lengths)
             if found or axis is None:
                 return False
             axes[node.digest] = axis
@@ -235,8 +262,8 @@ def _axis_after(node: Expression, axis: int, through: list[bool]) -> int | None:
     operation = OPERATIONS[node.op]
     if operation.elementwise:
         return axis
-    if operation.core is not None:
-        cores = list(zip(node.children, operation.core, through, strict=True))
+    if (ranks := operation.cores(node.static)) is not None:
+        cores = list(zip(node.children, ranks, through, strict=True))
         consumed, *others = {core for _, core, reached in cores if reached}
         made = node.ndim - max(child.ndim - core for child, core, _ in cores)
         return None if others or axis >= -consumed else axis + consumed - made

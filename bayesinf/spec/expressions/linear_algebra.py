@@ -16,7 +16,7 @@ from bayesinf.spec.expressions.complex_numbers import (
     choose,
 )
 from bayesinf.spec.expressions.expression import Expression, Operand, apply, as_number
-from bayesinf.spec.expressions.protocols import untraceable
+from bayesinf.spec.expressions.protocols import refusal, untraceable
 from bayesinf.spec.expressions.shaping import (
     concatenate,
     expand_dims,
@@ -64,7 +64,7 @@ def _aligned(a: Any, labels: str, order: str) -> Any:
 
 def _einsum(subscripts: Any, *operands: Operand, optimize: Any = False) -> Any:
     if not isinstance(subscripts, str):
-        raise SpecError("np.einsum can be traced with its subscripts as text, such as 'ij,j->i'")
+        raise refusal("np.einsum can be traced with its subscripts as text, such as 'ij,j->i'")
     arrays = [as_operand(operand) for operand in operands]
     # NumPy checks the subscripts, on arrays of one entry each.
     np.einsum(subscripts, *(np.zeros([1] * a.ndim) for a in arrays))
@@ -168,7 +168,7 @@ def _matrix_power(a: Operand, n: int) -> Any:
     a = as_operand(a)
     size = _square(a, "matrix_power").shape[-1]
     if n != int(n):
-        raise SpecError(f"np.linalg.matrix_power needs a whole power, not {n}")
+        raise refusal(f"np.linalg.matrix_power needs a whole power, not {n}")
     if n < 0:
         return _matrix_power(_inv(a), -n)
     if n < 2:

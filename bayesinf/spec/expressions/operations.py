@@ -15,6 +15,7 @@ import numpy as np
 
 import bayesinf.spec.expressions.forms as forms
 import bayesinf.spec.expressions.formulas as formulas
+import bayesinf.spec.expressions.functions as functions
 from bayesinf.spec.arrays import Shape
 from bayesinf.spec.expressions.forms import resolve
 
@@ -36,7 +37,7 @@ class Operation:
         precedence: How tightly the text binds; children that bind less get parentheses.
         shape: The trailing axes of the result. None means elementwise.
         core: How many trailing axes of each child are consumed; the others broadcast. None
-            means that `shape` gives the whole shape.
+            means that `shape` gives the whole shape. A function takes the static arguments.
         singular: The value or the gradient can be NaN for finite arguments.
         boolean: The result is boolean if these children all are. None means never.
     """
@@ -46,13 +47,16 @@ class Operation:
     text: str = ""
     precedence: int = 9
     shape: Callable[..., Shape] | None = None
-    core: tuple[int, ...] | None = None
+    core: tuple[int, ...] | Callable[..., tuple[int, ...]] | None = None
     singular: bool = False
     boolean: slice | None = None
 
     @property
     def elementwise(self) -> bool:
         return self.shape is None
+
+    def cores(self, static: tuple[Any, ...]) -> tuple[int, ...] | None:
+        return self.core(*static) if callable(self.core) else self.core
 
     def compute(self, *arguments: Any) -> Any:
         form = self.numpy
@@ -210,6 +214,12 @@ OPERATIONS: dict[str, Operation] = {
     "integral": Operation(lambda *sums: sums[-1], None),
     "abscissa": Operation("numpy:broadcast_arrays", None),
     "tag": Operation("numpy:asarray", None, shape=lambda depth: ()),
+    "external": Operation(
+        functions.called,
+        "bayesinf.spec.expressions.external_op:external",
+        shape=functions.shape,
+        core=lambda function, ranks, lengths: ranks,
+    ),
     "cumsum": _ufunc("cumsum", shape=lambda a, axis: a),
     "sort": _ufunc("sort", shape=lambda a, axis: a, boolean=_ALL),
     "expand": Operation(

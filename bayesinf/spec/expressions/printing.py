@@ -57,6 +57,8 @@ def _node(node: Node, children: list[tuple[str, int]]) -> tuple[str, int]:
         return children[0]
     if node.op in ("tag", "abscissa"):
         return bare[0] if bare else "x" + "'" * (node.static[0] - 1), _ATOM
+    if node.op == "external":
+        return f"{node.static[0].name}({', '.join(bare)})", _ATOM
     if node.op == "integral":
         return f"integral of ({bare[0].removeprefix('sum')})", _ATOM
     if operation.tensor is None:

@@ -22,7 +22,9 @@ UFUNCS: dict[str, Callable[..., Any]] = {}
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _signature = cache(signature)
-_ADVICE = "the manual lists the functions and keywords that can be traced under 'Expressions'"
+#: Every refusal to trace something ends with this.
+OUTSIDE = "Code that cannot be traced can be called as it is, with bi.external(f, *parameters)"
+_ADVICE = f"the manual lists what can be traced under 'Expressions'. {OUTSIDE}"
 
 
 class SingleNumberError(SpecError, TypeError):
@@ -31,6 +33,10 @@ class SingleNumberError(SpecError, TypeError):
 
 def untraceable(name: str, operand: str = "an expression") -> SpecError:
     return SpecError(f"{name} cannot be applied to {operand}; {_ADVICE}")
+
+
+def refusal(reason: str) -> SpecError:
+    return SpecError(f"{reason}. {OUTSIDE}")
 
 
 def _opts_out(value: Any) -> bool:
@@ -60,19 +66,19 @@ def _call(name: str, implementation: Callable[..., Any], args: Any, kwargs: dict
     """Trace one call. A keyword that is not honoured is refused, and so is a bad argument."""
     kwargs = dict(kwargs)
     if kwargs.pop("out", None) is not None:
-        raise SpecError(
+        raise refusal(
             "an expression cannot be written into a NumPy array; write y = y + ... for y += ..., "
             "and y = np.where(condition, ..., y) for out=y with where=condition"
         )
     if kwargs.get("where") is True:
         del kwargs["where"]
     if "where" in kwargs:
-        raise SpecError(f"{name} cannot be traced with where=; select with np.where instead")
+        raise refusal(f"{name} cannot be traced with where=; select with np.where instead")
     if (dtype := kwargs.get("dtype")) is None:
         kwargs.pop("dtype", None)
     elif "dtype" not in _signature(implementation).parameters:
         if kwargs.pop("dtype") not in (float, complex, np.float64, np.complex128):
-            raise SpecError(f"{name} cannot be traced with a dtype other than float or complex")
+            raise refusal(f"{name} cannot be traced with a dtype other than float or complex")
         args = [value.astype(dtype) if isinstance(value, Traced) else value for value in args]
         return _call(name, implementation, args, kwargs).astype(dtype)
     try:
@@ -157,13 +163,13 @@ class Traced:
         )
 
     def __bool__(self) -> bool:
-        raise SpecError(
+        raise refusal(
             f"{self} has no value yet, so Python's `if`, `and`, `or`, `max` and `min` cannot "
             "test it; use np.where, &, |, np.maximum or np.minimum"
         )
 
     def __float__(self) -> float:
-        raise SpecError(
+        raise refusal(
             f"{self} has no value yet, so it cannot become a Python number. Use NumPy's functions "
             "(np.exp) for those of math and cmath, np.trunc for int, and a + 1j * b for complex"
         )
@@ -174,14 +180,14 @@ class Traced:
     def __index__(self) -> int:
         raise SingleNumberError(
             f"{self} has no value yet, so it cannot be a length, the end of a slice or an index "
-            "of a list. Use bi.take(array, index), or select with np.where"
+            f"of a list. Use bi.take(array, index), or select with np.where. {OUTSIDE}"
         )
 
     def __setitem__(self, index: Any, value: Any) -> NoReturn:
-        raise SpecError("an expression cannot be assigned into; use np.where or np.concatenate")
+        raise refusal("an expression cannot be assigned into; use np.where or np.concatenate")
 
     def sort(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise SpecError("an expression cannot be sorted in place; write x = np.sort(x)")
+        raise refusal("an expression cannot be sorted in place; write x = np.sort(x)")
 
     def __len__(self) -> int:
         if not self.shape:

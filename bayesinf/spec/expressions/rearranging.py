@@ -9,6 +9,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.expressions.complex_numbers import as_operand
 from bayesinf.spec.expressions.expression import Operand
+from bayesinf.spec.expressions.protocols import refusal
 from bayesinf.spec.expressions.shaping import (
     broadcast_to,
     concatenate,
@@ -91,7 +92,7 @@ def _filling(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap") or np.ndim(constant_values):
-        raise SpecError("np.pad can be traced where it repeats entries, or adds one constant")
+        raise refusal("np.pad can be traced where it repeats entries, or adds one constant")
     places = np.pad(positions_of(array) + 1, pad_width, mode)
     return gather(
         concatenate([np.full_like(array, constant_values, shape=1), ravel(array)]), places

@@ -27,6 +27,7 @@ from bayesinf.spec.expressions.expression import (
     as_expression,
     as_number,
 )
+from bayesinf.spec.expressions.protocols import refusal
 
 
 def from_end(axis: Any, ndim: int) -> Shape:
@@ -91,7 +92,7 @@ def _fixed(part: Any) -> Any:
         whole = part.value.astype(bool if part.is_boolean else np.int64)
         return whole if np.array_equal(whole, part.value) else part.value
     if isinstance(part, Expression) and part.is_boolean:
-        raise SpecError(
+        raise refusal(
             f"the mask {part} depends on parameters, so the number of entries that it selects is "
             "not fixed. Keep them all with np.where, as in np.sum(np.where(mask, y, 0))"
         )
@@ -121,9 +122,7 @@ def _subscript_by_expression(a: Expression, parts: tuple[Any, ...]) -> Expressio
     index, table = parts[place], a
     if len(parts) > 1:
         if index.shape:
-            raise SpecError(
-                f"the array {index} can index only on its own; index one axis at a time"
-            )
+            raise refusal(f"the array {index} can index only on its own; index one axis at a time")
         # Stack the result for each value that the index can take.
         rows = []
         for value in count():

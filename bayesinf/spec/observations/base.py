@@ -17,6 +17,7 @@ from bayesinf.spec.expressions.expression import (
     as_expression,
     placeholder,
 )
+from bayesinf.spec.expressions.external import zero_where_failed
 from bayesinf.spec.expressions.graph import evaluate, evaluate_at
 from bayesinf.spec.expressions.shaping import broadcast_to, ravel, total
 from bayesinf.spec.observations.data import Data
@@ -230,7 +231,7 @@ class Observation(Data):
     @cached_property
     def pointwise(self) -> Expression:
         """The log likelihood of each independent part of the observed data."""
-        return self.log_density(Constant(self.data))
+        return zero_where_failed(self.log_density(Constant(self.data)))
 
     def points(self) -> list[tuple[Any, ...]]:
         """What was observed, as (kind, array, ...), for telling whether two models share data."""

@@ -295,7 +295,7 @@ class Curve(Regression):
         if self.predictors[0].x.ndim > 1:
             if shape == self.x.shape:
                 return substitute(free, new)
-        elif all(is_pointwise(free, key) for key in new) and substitute(
+        elif all(is_pointwise(free, key, trusting=True) for key in new) and substitute(
             free, {key: placeholder(key, (1,)) for key in new}
         ).size == np.prod(parts):
             flat = {key: ravel(broadcast_to(value, shape)) for key, value in new.items()}

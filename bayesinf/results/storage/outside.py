@@ -1,0 +1,61 @@
+"""Outside functions in a saved fit. It holds their names, and a few values to know them by."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesinf.errors import SpecError
+from bayesinf.results.solution import Solution
+from bayesinf.spec import records
+from bayesinf.spec.arrays import Array
+from bayesinf.spec.expressions.external import functions_in
+from bayesinf.spec.expressions.functions import Function, function_of
+from bayesinf.spec.expressions.graph import evaluate, outside
+
+# A solver on another machine may take other steps, which moves its values by this much or less.
+_TOLERANCE = 1e-3
+_DRAWS = 2
+
+
+def check_functions(functions: Any) -> dict[str, Function]:
+    given = {} if functions is None else functions
+    if not isinstance(given, Mapping) or not all(map(callable, given.values())):
+        raise SpecError(f"functions must be a dict of names and functions, not {functions!r}")
+    return {name: function_of(str(name), f) for name, f in given.items()}
+
+
+def _values(solution: Solution) -> dict[str, Array]:
+    """What each function gives at a few draws, where it and those that it needs are at hand."""
+    draws = solution.plan.values(solution.posterior.few_draws(_DRAWS), solution.seed)
+    named = {function: name for name, function in records.functions_of(solution.model).items()}
+    found: dict[str, Array] = {}
+    terms = [o.pointwise for o in solution.model.observations.values()]
+    for node in outside(*terms):
+        is_new = node.op == "external" and named[node.static[0]] not in found
+        if is_new and all(function.f is not None for function in functions_in(node)):
+            found[named[node.static[0]]] = evaluate(node, draws)
+    return found
+
+
+def signature(solution: Solution) -> dict[str, Any]:
+    return {"outside": list(_values(solution).items())} if solution.model.functions else {}
+
+
+def require_the_same(solution: Solution, state: Any, given: Mapping[str, Function]) -> None:
+    """Refuse a function that the fit does not have, or that gives other values than it did."""
+    if not given:
+        return
+    known = records.function_names(state["model"])
+    if unknown := [name for name in given if name not in known]:
+        listed = ", ".join(map(repr, known)) or "none"
+        raise SpecError(f"the fit has no outside function {unknown[0]!r}; it has {listed}")
+    saved = dict(state.get("outside", ()))
+    for name, now in _values(solution).items():
+        then = saved.get(name, now)
+        floor = _TOLERANCE * np.abs(then[np.isfinite(then)]).max(initial=0)
+        if not np.allclose(now, then, _TOLERANCE, floor, equal_nan=True):
+            raise SpecError(
+                f"the function given for {name!r} has other values than the one that was fitted. "
+                "Give that one; or load the fit without it"
+            )
