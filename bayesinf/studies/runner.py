@@ -182,9 +182,9 @@ class _Run:
         outcome = self.job.outcome(model)
         self._keep(Finished({key: outcome}, monotonic() - start))
         # The first fit compiles, for the workers too, so only the later ones tell the cost.
-        if cores() > 1 and self.fitted > 1 and self.seconds * left > _WORTH_WORKERS:
-            if can_be_sent(model.functions):
-                self.workers = Workers(None, self.job, self._keep)
+        is_worth = cores() > 1 and self.fitted > 1 and self.seconds * left > _WORTH_WORKERS
+        if is_worth and can_be_sent(model.functions):
+            self.workers = Workers(None, self.job, self._keep)
 
     def _keep(self, finished: Finished) -> None:
         self.outcomes |= finished.outcomes
