@@ -24,7 +24,7 @@ _LIBRARIES = ("numba", "llvmlite", "numpy", "scipy", "pytensor", "pymc")
 _SOURCES = (
     *(
         f"spec/expressions/{name}.py"
-        for name in "operations forms fixed_matvec bessel_order".split()
+        for name in "operations forms fixed_matvec bessel_order log_ndtr".split()
     ),
     "compiler/lowering.py",
     "compiler/pymc_model.py",

@@ -1,12 +1,15 @@
 """The body of each loop over points, as one function that LLVM can vectorise.
 
 PyTensor would compile a function for every scalar operation, allow the arithmetic to be reordered,
-and call the C library for exp and log. `LoopBody` is a scalar operation of our own that stands for
+and call the C library for exp and erfc. `LoopBody` is a scalar operation of our own that stands for
 a fused body, and `wrap_loop_bodies` is the rewrite that puts it in.
 """
 
+import operator
+from collections.abc import Callable
+from functools import reduce
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -17,20 +20,126 @@ from pytensor.link.numba.dispatch.basic import numba_funcify, register_funcify_a
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesinf.backend import elementary
+from bayesinf.spec.expressions.log_ndtr import LogNdtr
 
-_JOINED = {scalar.Add: " + ", scalar.Mul: " * ", scalar.AND: " & ", scalar.OR: " | "}
+
+class _Value(NamedTuple):
+    """A value in LLVM, and its type in numba."""
+
+    code: Any
+    kind: Any
+
+
+class _Writer:
+    """Writes scalar operations straight into LLVM.
+
+    From Python source, numba would take some milliseconds to infer the types of each operation,
+    and the body of a loop with its gradient may have a thousand.
+    """
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.builder = context, builder
+
+    def constant(self, number: Any, dtype: str = "float64") -> _Value:
+        return _Value(self.context.get_constant(_kind(dtype), number), _kind(dtype))
+
+    def cast(self, value: _Value, kind: Any) -> _Value:
+        return _Value(self.context.cast(self.builder, value.code, value.kind, kind), kind)
+
+    def call(self, function: Any, *values: _Value) -> _Value:
+        """What numba makes of a call to an operator, or to a function that it knows."""
+        typing = self.context.typing_context
+        callee = typing.resolve_value_type(function)
+        signature = typing.resolve_function_type(callee, tuple(v.kind for v in values), {})
+        codes = [self.cast(v, kind).code for v, kind in zip(values, signature.args, strict=True)]
+        code = self.context.get_function(callee, signature)(self.builder, codes)
+        return _Value(code, signature.return_type)
+
+    def select(self, condition: _Value, a: _Value, b: _Value) -> _Value:
+        """`a if condition else b`, with no branch."""
+        kind = self.context.typing_context.unify_types(a.kind, b.kind)
+        parts = self.cast(condition, numba.boolean), self.cast(a, kind), self.cast(b, kind)
+        return _Value(self.builder.select(*(part.code for part in parts)), kind)
+
+
+def _kind(dtype: str) -> Any:
+    return numba.from_dtype(np.dtype(dtype))
+
+
+type _Formula = Callable[..., _Value]
+
+
+def _calling(function: Any) -> _Formula:
+    return lambda write, *parts: write.call(function, *parts)
+
+
+def _joining(function: Any) -> _Formula:
+    return lambda write, *parts: reduce(lambda a, b: write.call(function, a, b), parts)
+
+
+def _of_float(function: Any) -> _Formula:
+    return lambda write, x: write.call(function, write.cast(x, numba.float64))
+
+
+def _extreme(is_beyond: Any) -> _Formula:
+    """A maximum or a minimum, which passes on a NaN."""
+
+    def formula(write: _Writer, a: _Value, b: _Value) -> _Value:
+        tests = write.call(is_beyond, a, b), write.call(operator.ne, a, a)
+        return write.select(write.call(operator.or_, *tests), a, b)
+
+    return formula
+
+
 # The processor does each of these to several numbers at once.
-_FORMULAS = {
-    scalar.Sub: "{} - {}", scalar.TrueDiv: "{} / {}", scalar.Neg: "-{}", scalar.Abs: "abs({})",
-    scalar.Sqr: "{0} * {0}", scalar.Sqrt: "np.sqrt({})", scalar.Reciprocal: "1.0 / {}",
-    scalar.Identity: "{}", scalar.Cast: "{}", scalar.Second: "{1}", scalar.Sign: "np.sign({})",
-    scalar.LT: "{} < {}", scalar.LE: "{} <= {}", scalar.GT: "{} > {}", scalar.GE: "{} >= {}",
-    scalar.EQ: "{} == {}", scalar.NEQ: "{} != {}", scalar.IsNan: "{0} != {0}",
-    scalar.IsInf: "abs({}) == np.inf", scalar.Switch: "select({}, {}, {})",
-    scalar.Maximum: "select(({0} > {1}) | ({0} != {0}), {0}, {1})",
-    scalar.Minimum: "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
-}  # fmt: skip
-_ELEMENTARY = {scalar.Exp: "exp", scalar.Log: "log", scalar.Log1p: "log1p"}
+_FORMULAS: dict[Any, _Formula] = {
+    scalar.Add: _joining(operator.add),
+    scalar.Mul: _joining(operator.mul),
+    scalar.AND: _joining(operator.and_),
+    scalar.OR: _joining(operator.or_),
+    scalar.Sub: _calling(operator.sub),
+    scalar.TrueDiv: _calling(operator.truediv),
+    scalar.Neg: _calling(operator.neg),
+    scalar.Abs: _calling(abs),
+    scalar.Sqrt: _calling(np.sqrt),
+    scalar.Sign: _calling(np.sign),
+    scalar.LT: _calling(operator.lt),
+    scalar.LE: _calling(operator.le),
+    scalar.GT: _calling(operator.gt),
+    scalar.GE: _calling(operator.ge),
+    scalar.EQ: _calling(operator.eq),
+    scalar.NEQ: _calling(operator.ne),
+    scalar.Maximum: _extreme(operator.gt),
+    scalar.Minimum: _extreme(operator.lt),
+    scalar.Switch: _Writer.select,
+    scalar.Identity: lambda write, x: x,
+    scalar.Cast: lambda write, x: x,
+    scalar.Second: lambda write, first, second: second,
+    scalar.Sqr: lambda write, x: write.call(operator.mul, x, x),
+    scalar.Reciprocal: lambda write, x: write.call(operator.truediv, write.constant(1.0), x),
+    scalar.IsNan: lambda write, x: write.call(operator.ne, x, x),
+    scalar.IsInf: lambda write, x: write.call(
+        operator.eq, write.call(abs, x), write.constant(np.inf)
+    ),
+    scalar.Exp: _of_float(elementary.exp),
+    scalar.Log: _of_float(elementary.log),
+    scalar.Log1p: _of_float(elementary.log1p),
+    scalar.Expm1: _of_float(elementary.expm1),
+    scalar.Log1mexp: _of_float(elementary.log1mexp),
+    scalar.Softplus: _of_float(elementary.softplus),
+    scalar.Sigmoid: _of_float(elementary.sigmoid),
+    scalar.Erf: _of_float(elementary.erf),
+    scalar.Erfc: _of_float(elementary.erfc),
+    scalar.Erfcx: _of_float(elementary.erfcx),
+    LogNdtr: _of_float(elementary.log_ndtr),
+}
+# One point at a time, the C library is faster than our exp and log.
+_ONE_AT_A_TIME = _FORMULAS | {
+    scalar.Exp: _of_float(np.exp),
+    scalar.Log: _of_float(np.log),
+    scalar.Log1p: _of_float(np.log1p),
+    scalar.Expm1: _of_float(np.expm1),
+}
 
 
 class LoopBody(scalar.ScalarOp):
@@ -55,13 +164,6 @@ def wrap_loop_bodies(graph: Any, node: Any) -> Any:
     if isinstance(body, LoopBody):
         return None
     return Elemwise(LoopBody(body), node.op.inplace_pattern).make_node(*node.inputs).outputs
-
-
-@numba.extending.intrinsic
-def _select(context: Any, condition: Any, a: Any, b: Any) -> Any:
-    """`a if condition else b` with no branch, which numba types far faster."""
-    kind = context.unify_types(a, b)
-    return kind(numba.boolean, kind, kind), lambda _, builder, __, parts: builder.select(*parts)
 
 
 def _written_out(op: Any, inputs: list[Any]) -> list[Any]:
@@ -99,37 +201,49 @@ def _compiled(op: LoopBody, node: Any, scatters: bool = False, **_: Any) -> tupl
     inputs = [part.type() for part in node.inputs]
     outputs = _written_out(op.inner, inputs)
     nodes = list(toposort(outputs, blockers=inputs))
-    known = (*_JOINED, *_FORMULAS, *_ELEMENTARY)
-    # One point at a time, the C library is faster than our exp and log.
-    is_vectorised = not scatters and all(type(step.op) in known for step in nodes)
-    scope = {"np": np, "select": _select, "elementary": elementary if is_vectorised else np}
-    names = {part: f"v{i}" for i, part in enumerate(inputs)}
+    is_vectorised = not scatters and all(type(step.op) in _FORMULAS for step in nodes)
+    table = _FORMULAS if is_vectorised else _ONE_AT_A_TIME
+    formulas = [table.get(type(step.op)) or _calling(_function_for(step)) for step in nodes]
+    kinds = [_kind(part.dtype) for part in outputs]
 
-    def typed(text: str, part: Any) -> str:
-        return f"np.{'bool_' if part.dtype == 'bool' else part.dtype}({text})"
+    def write_body(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        write = _Writer(context, builder)
 
-    def name(part: Any) -> str:
-        if isinstance(part, Constant):
-            number = repr(np.asarray(part.data).item())
-            return typed(number.replace("inf", "np.inf").replace("nan", "np.nan"), part)
-        return names[part]
+        def members(value: _Value) -> list[_Value]:
+            return [
+                _Value(builder.extract_value(value.code, i), k) for i, k in enumerate(value.kind)
+            ]
 
-    lines, calls = [f"def body({', '.join(names.values())}):"], list[Any]()
-    for step in nodes:
-        kind, parts = type(step.op), [name(part) for part in step.inputs]
-        if kind in _JOINED:
-            value = typed(_JOINED[kind].join(parts), step.outputs[0])
-        elif kind in _FORMULAS:
-            value = typed(_FORMULAS[kind].format(*parts), step.outputs[0])
-        elif kind in _ELEMENTARY:
-            value = f"elementary.{_ELEMENTARY[kind]}(np.float64({parts[0]}))"
-        else:
-            scope[f"call{len(calls)}"] = _function_for(step)
-            value = f"call{len(calls)}({', '.join(parts)})"
-            calls.append(step.op)
-        names |= {part: f"v{len(names) + i}" for i, part in enumerate(step.outputs)}
-        lines.append(f"{', '.join(names[part] for part in step.outputs)} = {value}")
-    source = "\n    ".join([*lines, f"return {', '.join(map(name, outputs))}"])
-    exec(source, scope)  # The source holds only operators and numbers, never a user's text.
-    key = sha256(repr((source, is_vectorised, list(map(hash, calls)))).encode()).hexdigest()
-    return elementary.inlined(scope["body"]), key
+        def value_of(part: Any) -> _Value:
+            is_number = isinstance(part, Constant)
+            return write.constant(part.data.item(), part.dtype) if is_number else done[part]
+
+        done = dict(zip(inputs, members(_Value(arguments[0], signature.args[0])), strict=True))
+        for step, formula in zip(nodes, formulas, strict=True):
+            found = formula(write, *map(value_of, step.inputs))
+            values = members(found) if len(step.outputs) > 1 else [found]
+            for part, value in zip(step.outputs, values, strict=True):
+                done[part] = write.cast(value, _kind(part.dtype))
+        codes = [value_of(part).code for part in outputs]
+        return context.make_tuple(builder, signature.return_type, codes) if kinds[1:] else codes[0]
+
+    @numba.extending.intrinsic
+    def steps(context: Any, values: Any) -> Any:
+        return (numba.types.Tuple(kinds) if kinds[1:] else kinds[0])(values), write_body
+
+    # PyTensor needs a function with one argument for each input.
+    names, scope = "".join(f"v{i}, " for i in range(len(inputs))), {"steps": steps}
+    exec(f"def body({names}): return steps(({names}))", scope)
+    return elementary.inlined(scope["body"]), _key(inputs, nodes, outputs, is_vectorised)
+
+
+def _key(inputs: list[Any], nodes: list[Any], outputs: list[Any], is_vectorised: bool) -> str:
+    """The same for bodies that do the same."""
+    made = [*inputs, *(part for step in nodes for part in step.outputs)]
+    places = {part: (i, part.dtype) for i, part in enumerate(made)}
+
+    def named(parts: list[Any]) -> list[Any]:
+        return [places.get(part) or (part.data.item(), part.dtype) for part in parts]
+
+    steps = [(str(s.op), hash(s.op), named(s.inputs), named(s.outputs)) for s in nodes]
+    return sha256(repr((named(inputs), steps, named(outputs), is_vectorised)).encode()).hexdigest()

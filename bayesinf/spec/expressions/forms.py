@@ -38,16 +38,6 @@ def xlogy(x: Array, y: Array) -> Array:
     return x * np.log(np.where(x == 0, 1.0, y))
 
 
-def log_ndtr(pt: Any, z: Any) -> Any:
-    # Each branch gets an argument that is safe for it, or its gradient would be NaN.
-    low, high = pt.minimum(z, -20.0), pt.maximum(z, -20.0)
-    r = 1 / low**2
-    series = pt.log1p(r * (-1 + r * (3 + r * (-15 + r * (105 - 945 * r)))))
-    far = -0.5 * low**2 - pt.log(-low) - LOG_ROOT_2PI + series
-    tail = 0.5 * pt.erfc(pt.switch(z > 0, high, -high) * np.sqrt(0.5))
-    return pt.switch(z < -20, far, pt.switch(z > 0, pt.log1p(-tail), pt.log(tail)))
-
-
 def logsumexp(a: Array, axes: Shape) -> Array:
     top = np.max(a, axis=axes, keepdims=True)
     top[~np.isfinite(top)] = 0

@@ -169,7 +169,7 @@ OPERATIONS: dict[str, Operation] = {
     "betaln": _special("betaln", forms.betaln_tensor),
     "expit": _special("expit", "pytensor.tensor:sigmoid"),
     "ndtr": _special("ndtr", lambda pt, z: 0.5 * pt.erfc(-z * np.sqrt(0.5))),
-    "log_ndtr": _special("log_ndtr", forms.log_ndtr),
+    "log_ndtr": _special("log_ndtr", "bayesinf.spec.expressions.log_ndtr:log_ndtr"),
     "xlogy": Operation(
         forms.xlogy,
         lambda pt, x, y: x * pt.log(pt.switch(pt.eq(x, 0), 1.0, forms.still_at_zero(pt, y))),
