@@ -6,7 +6,7 @@ a fused body, and `wrap_loop_bodies` is the rewrite that puts it in.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -46,6 +46,14 @@ class _Writer:
     def cast(self, value: _Value, kind: Any) -> _Value:
         return _Value(self.context.cast(self.builder, value.code, value.kind, kind), kind)
 
+    def pack(self, values: Sequence[_Value]) -> _Value:
+        kind = numba.types.Tuple([value.kind for value in values])
+        return _Value(self.context.make_tuple(self.builder, kind, [v.code for v in values]), kind)
+
+    def members(self, packed: _Value) -> list[_Value]:
+        code, kinds = packed
+        return [_Value(self.builder.extract_value(code, i), kind) for i, kind in enumerate(kinds)]
+
     def call(self, function: Any, *values: _Value) -> _Value:
         """What numba makes of a call to an operator, or to a function that it knows."""
         typing = self.context.typing_context
@@ -71,6 +79,12 @@ type _Formula = Callable[..., _Value]
 
 def _calling(function: Any) -> _Formula:
     return lambda write, *parts: write.call(function, *parts)
+
+
+def _unpacking(function: Any) -> _Formula:
+    """A call by way of a tuple, which suits a function of any signature, such as f(n, *rest)."""
+    unpack = elementary.inlined(lambda values: function(*values))
+    return lambda write, *parts: write.call(unpack, write.pack(parts))
 
 
 def _joining(function: Any) -> _Formula:
@@ -203,33 +217,29 @@ def _compiled(op: LoopBody, node: Any, scatters: bool = False, **_: Any) -> tupl
     nodes = list(toposort(outputs, blockers=inputs))
     is_vectorised = not scatters and all(type(step.op) in _FORMULAS for step in nodes)
     table = _FORMULAS if is_vectorised else _ONE_AT_A_TIME
-    formulas = [table.get(type(step.op)) or _calling(_function_for(step)) for step in nodes]
+    formulas = [table.get(type(step.op)) or _unpacking(_function_for(step)) for step in nodes]
     kinds = [_kind(part.dtype) for part in outputs]
 
     def write_body(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         write = _Writer(context, builder)
 
-        def members(value: _Value) -> list[_Value]:
-            return [
-                _Value(builder.extract_value(value.code, i), k) for i, k in enumerate(value.kind)
-            ]
-
         def value_of(part: Any) -> _Value:
             is_number = isinstance(part, Constant)
             return write.constant(part.data.item(), part.dtype) if is_number else done[part]
 
-        done = dict(zip(inputs, members(_Value(arguments[0], signature.args[0])), strict=True))
+        given = write.members(_Value(arguments[0], signature.args[0]))
+        done = dict(zip(inputs, given, strict=True))
         for step, formula in zip(nodes, formulas, strict=True):
             found = formula(write, *map(value_of, step.inputs))
-            values = members(found) if len(step.outputs) > 1 else [found]
+            values = write.members(found) if len(step.outputs) > 1 else [found]
             for part, value in zip(step.outputs, values, strict=True):
                 done[part] = write.cast(value, _kind(part.dtype))
-        codes = [value_of(part).code for part in outputs]
-        return context.make_tuple(builder, signature.return_type, codes) if kinds[1:] else codes[0]
+        results = list(map(value_of, outputs))
+        return (write.pack(results) if len(results) > 1 else results[0]).code
 
     @numba.extending.intrinsic
     def steps(context: Any, values: Any) -> Any:
-        return (numba.types.Tuple(kinds) if kinds[1:] else kinds[0])(values), write_body
+        return (numba.types.Tuple(kinds) if len(kinds) > 1 else kinds[0])(values), write_body
 
     # PyTensor needs a function with one argument for each input.
     names, scope = "".join(f"v{i}, " for i in range(len(inputs))), {"steps": steps}

@@ -11,6 +11,15 @@ from bayesinf.spec.expressions.operations import OPERATIONS, resolve
 
 # numba builds one function for each operation, and is slow or fails with very many arguments.
 _MOST_ARGUMENTS = 24
+# These call a library for one number at a time. Each takes about so many nanoseconds with its
+# gradient, where any other operation counts as one.
+_WORK_OF_A_CALL = {
+    **dict.fromkeys("sin cos tan sinh cosh tanh arcsin arccos arctan arctan2".split(), 8),
+    **dict.fromkeys("arcsinh arccosh arctanh gamma gammaln psi i0 i1 j0 j1".split(), 8),
+    **dict.fromkeys("power cbrt erfinv erfcinv betaln".split(), 25),
+    **dict.fromkeys("gammainc gammaincc betainc".split(), 120),
+    **dict.fromkeys("jv iv ive kve".split(), 600),
+}
 
 
 class Step(NamedTuple):
@@ -29,7 +38,7 @@ class Program:
             lengths, names or numbers, so equal steps can share compiled code.
         roots: The step that gives each of the expressions.
         numbers: The value of each "constant" step, in order.
-        work: How many numbers one evaluation computes, as a measure of its cost.
+        work: The cost of one evaluation: the numbers that it computes, the dear ones weighted.
     """
 
     steps: tuple[Step, ...]
@@ -58,9 +67,15 @@ class Program:
                     place[c.digest] if c.digest in place else emit(c) for c in node.children
                 ]
                 place[node.digest] = emit(node, children)
-                work += node.children[0].size // 8 if node.op.endswith("matvec") else node.size
+                work += _work(node)
         last = tuple(place[root.digest] if root.digest in place else emit(root) for root in roots)
         return cls(tuple(steps), last, tuple(numbers), work)
+
+
+def _work(node: Expression) -> int:
+    if node.op.endswith("matvec"):
+        return node.children[0].size // 8
+    return node.size * _WORK_OF_A_CALL.get(node.op, 1)
 
 
 def lower(program: Program, named: dict[str, Any], numbers: Sequence[Any]) -> list[Any]:
