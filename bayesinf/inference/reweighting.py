@@ -7,7 +7,6 @@ also searched for modes, and followed into its tails, and all its mass must lie 
 from dataclasses import replace
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bayesinf.inference.posterior import Posterior, resampled_rows
 from bayesinf.inference.sample import Integral, Ranked, Sample
@@ -89,6 +88,8 @@ def _weighted(old: Posterior, log_ratio: Array, ess: float) -> Sample | None:
     effective = 1 / (sample.weights @ sample.weights)
     # Weights with no tail need no smoothing, and a Pareto fit to them means nothing.
     if sample.weights.max() * effective > 5:
+        from arviz_stats.base import array_stats  # It takes a third of a second.
+
         smoothed, k = array_stats.psislw(-sample.log_weights)
         if not k <= PARETO_K:
             return None

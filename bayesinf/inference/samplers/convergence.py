@@ -1,4 +1,4 @@
-"""Running NUTS until ArviZ's diagnostics are met."""
+"""Running NUTS until its chains have mixed."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import Ranked, Sample
-from bayesinf.inference.samplers import nuts
+from bayesinf.inference.samplers import mixing, nuts
 from bayesinf.inference.samplers.nuts import CHAINS, Chains
 from bayesinf.inference.settings import FINE_LIMIT_ERROR, MIXTURE_COORDINATES
 from bayesinf.inference.target import Space
@@ -62,29 +62,14 @@ class Run:
         return dict(self.chains.statistics, lp=self.chains.log_density)
 
 
-def standardised(values: Array) -> Array:
-    """Draws by (chain, draw, quantity) with a unit range: ArviZ takes a tiny one for constant."""
-    low, high = values.min((0, 1)), values.max((0, 1))
-    return (values - low) / np.where(high > low, high - low, 1)
-
-
 def diagnose(space: Space, chains: Chains) -> Diagnostics:
-    # It takes most of a second, which a loaded fit need not wait for.
-    from arviz_stats.base import array_stats
-
     count, draws, size = chains.x.shape
-    watched = space.target.monitored(chains.x.reshape(-1, size)).reshape(count, draws, -1)
-    values = np.moveaxis(standardised(watched), 2, 0)
-    moves = values.any((1, 2))
-    r_hat, ess = np.ones(len(values)), np.full(len(values), np.inf)
-    r_hat[moves] = array_stats.rhat(values[moves])
-    ess[moves] = np.minimum(
-        array_stats.ess(values[moves], method="bulk"),
-        array_stats.ess(values[moves], method="tail", prob=(0.05, 0.95)),
-    )
+    watched = space.target.monitored(chains.x.reshape(-1, size))
+    r_hat, bulk, tails = mixing.statistics(watched.T.reshape(-1, count, draws))
+    r_hat, ess = np.nan_to_num(r_hat, nan=np.inf), np.nan_to_num(np.fmin(bulk, tails))
     # A sampled coordinate must move, though a quantity derived from them may be constant.
-    ess[:size][~moves[:size]] = 0
-    r_hat, ess = np.nan_to_num(r_hat, nan=np.inf), np.nan_to_num(ess, nan=0, posinf=count * draws)
+    is_constant = (np.ptp(watched, axis=0) == 0) & (np.arange(len(ess)) >= size)
+    r_hat[is_constant], ess[is_constant] = 1, np.inf
     diverging = chains.statistics["diverging"]
     worst = r_hat.argmax() if r_hat.max() > R_HAT else ess.argmin()
     return Diagnostics(r_hat.max(), ess.min(), int(worst), int(diverging.sum()), count * draws)

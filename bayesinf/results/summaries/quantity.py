@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import Ranked, Sample
-from bayesinf.inference.samplers.convergence import standardised
+from bayesinf.inference.samplers import mixing
 from bayesinf.inference.smoothing import Smoothed
 from bayesinf.results.estimate import estimates
 from bayesinf.results.naming import as_list
@@ -136,21 +136,10 @@ class Quantity:
         sample, posterior = self.sample, self.solution.posterior
         sizes = np.full(self.expression.size, 1 / (sample.weights @ sample.weights))
         if posterior.is_correlated:
-            values = np.moveaxis(
-                standardised(
-                    self._at(self.solution.draw_values).reshape(*posterior.draws.shape[:2], -1)
-                ),
-                2,
-                0,
-            )
-            moves = values.any((1, 2))
-            if moves.any():
-                from arviz_stats.base import array_stats
-
-                chained = array_stats.ess(values[moves], method="bulk")
-                sizes[moves] = (
-                    np.minimum(chained, sizes[moves]) if sample.log_weights.any() else chained
-                )
+            values = self._at(self.solution.draw_values).T.reshape(-1, *posterior.draws.shape[:2])
+            chained = mixing.statistics(values)[1]
+            chained = np.where(np.isnan(chained), sizes, chained)
+            sizes = np.minimum(chained, sizes) if sample.log_weights.any() else chained
         return frozen(sizes.reshape(self.shape)) if self.shape else float(sizes[0])
 
     @property
