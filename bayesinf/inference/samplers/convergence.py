@@ -17,6 +17,8 @@ R_HAT = 1.01
 MOST_ROUNDS = 12
 # Each time that trajectories diverge, the steps are tuned to the next of these.
 _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
+# The chains start whitened, so they have little but the size of their steps to learn.
+_FIRST_TUNING = 100
 # A run is nearly done once it has this share of its effective draws.
 _NEARLY = 0.3
 # The share of divergences that is let pass, where any are.
@@ -101,8 +103,8 @@ def converge(
     """
     target = space.target
     most = int(_MOST_NUMBERS / target.size / CHAINS)
-    # A few coordinates tune quickly, and a weighted sample goes on to sharpen them.
-    tune, usual = (150, 800) if target.size <= MIXTURE_COORDINATES else (250, 1000)
+    # A weighted sample goes on to sharpen the draws of a few coordinates.
+    tune, usual = _FIRST_TUNING, 800 if target.size <= MIXTURE_COORDINATES else 1000
     draws = min(most, _whole(max(ess * 0.7, min(0.97 * target.affordable(4e6, 256, 1024), usual))))
     caution, work = 0, 0.0
     starts, kept = _first_starts(space, shape, rng), None

@@ -38,6 +38,14 @@ class FixedMatVec(Op):
 def _compiled(op: Any, node: Any, **options: Any) -> Any:
     def product(matrix: Any, transposed: Any, vector: Any) -> Any:
         result = np.empty(transposed.shape[1])
+        # The inner loop runs along the longer side, since a short one is not vectorised.
+        if len(result) < len(vector):
+            for i in range(len(result)):
+                total = 0.0
+                for j in range(len(vector)):
+                    total += matrix[i, j] * vector[j]
+                result[i] = total
+            return result
         for i in range(len(result)):
             result[i] = 0.0
         for j in range(len(vector)):
