@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from arro3.core import list_flatten
 
 from bayesinf.backend.density import NutsJob, NutsTrace, Report, SamplerFailed
 from bayesinf.spec.arrays import Array
@@ -69,18 +70,16 @@ def _read(job: NutsJob, points: Any, statistics: Any) -> NutsTrace:
 
 
 def _column(batch: Any, name: str) -> Array:
-    import pyarrow
-
-    column = pyarrow.array(batch.column(name))
-    return (column.flatten() if hasattr(column, "flatten") else column).to_numpy(False)
+    return batch.column(name).to_numpy()
 
 
 def _points(batch: Any, name: str) -> Array:
     """A column of points, with NaN in the rows that have none."""
-    import pyarrow
-
-    given = pyarrow.array(batch.column(name)).is_valid().to_numpy(False)
-    size = int(batch.column(name).field.metadata[b"shape"])
-    points = np.full((len(given), size), np.nan)
-    points[given] = _column(batch, name).reshape(-1, size)
+    column = batch.column(name)
+    points = np.full((len(column), int(column.field.metadata[b"shape"])), np.nan)
+    if not column.null_count:
+        points.flat = list_flatten(column).to_numpy()
+    elif column.null_count < len(column):
+        for row, point in enumerate(column.to_pylist()):
+            points[row] = np.nan if point is None else point
     return points

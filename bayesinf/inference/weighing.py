@@ -54,7 +54,7 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
     if (is_smooth or may_be_sharpened) and survey.bend.depth <= BENT:
         if quick and is_small and (found := _about_mode(survey, rng)):
             return _of_weights(survey, found, None, (), ess, rng)
-        wanted = max(ess, GUIDING_ESS if goal.is_fine or quick else ESS)
+        wanted = max(ess, GUIDING_ESS if is_small or quick else ESS)
         has_other_way = is_small or survey.bend.depth > STRAIGHT
         rounds = _FIRST_ROUNDS + 2 * bool(ess) if has_other_way else convergence.MOST_ROUNDS
         with suppress(SamplerFailed):
