@@ -1,5 +1,6 @@
-"""Neyman's confidence intervals for a Poisson count, and their coverage."""
+"""Cross-checks: the profile likelihood, asymptotic CLs, and Neyman's intervals for a count."""
 
 from bayesinf.studies.frequentist import poisson_coverage, poisson_interval
+from bayesinf.studies.profiles import cls_limit, profile
 
-__all__ = ["poisson_coverage", "poisson_interval"]
+__all__ = ["cls_limit", "poisson_coverage", "poisson_interval", "profile"]

@@ -27,8 +27,8 @@ from bayesinf.inference.weighing import weigh
 from bayesinf.report.progress import Progress
 from bayesinf.spec.model import Model
 
-# Each new plan has finer grids or other coordinates, and no model needs more than a few.
-_MOST_PLANS = 24
+#: Each new plan has finer grids or other coordinates, and no model needs more than a few.
+MOST_PLANS = 24
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Request:
 def sample(model: Model, request: Request, progress: bool | None) -> tuple[Plan, Posterior]:
     choices = Choices()
     with Progress(progress, model.functions) as bar, quietly():
-        for _ in range(_MOST_PLANS):
+        for _ in range(MOST_PLANS):
             plan = Plan(model, choices)
             outcome = _by_hypothesis(plan, request, bar) or _posterior(plan, request, bar)
             if isinstance(outcome, Choices):
@@ -60,7 +60,7 @@ def sample(model: Model, request: Request, progress: bool | None) -> tuple[Plan,
                 choices = better
             else:
                 return plan, outcome
-    raise _unsettled()
+    raise unsettled()
 
 
 def search_only(
@@ -69,17 +69,17 @@ def search_only(
     """The stages up to the search. There is no survey if nothing is left to sample."""
     choices = Choices()
     with Progress(progress, model.functions) as bar, quietly():
-        for _ in range(_MOST_PLANS):
+        for _ in range(MOST_PLANS):
             if not (plan := Plan(model, choices)).layout.size:
                 return plan, None
             found = _search(plan, request, bar, np.random.default_rng(request.seed))
             if isinstance(found, Survey):
                 return plan, found
             choices = found
-    raise _unsettled()
+    raise unsettled()
 
 
-def _unsettled() -> ConvergenceError:
+def unsettled() -> ConvergenceError:
     return ConvergenceError(
         "the grids that stand in for this model's integrals do not settle; look for a jump or a "
         "pole in a function that is integrated"

@@ -23,8 +23,8 @@ from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.results.fit import fit
 from bayesinf.spec.arrays import as_array
-from bayesinf.spec.model import Model, require_known
-from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.model import Model
+from bayesinf.studies.arguments import SIGMAS, attributes, band_of, scalar_name
 from bayesinf.studies.fingerprint import fingerprint
 from bayesinf.studies.jobs import Misuse, Statistic
 from bayesinf.studies.runner import Options, Study, run
@@ -37,22 +37,6 @@ def _check_count(n: Any) -> int:
     if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_TOYS:
         raise SpecError(f"n is {n!r}, but it must be a whole number from 1 to {MOST_TOYS}")
     return int(n)
-
-
-def _scalar(model: Model, name: Any) -> str:
-    name = name.name if isinstance(name, Parameter) else name
-    if not isinstance(name, str):
-        raise SpecError(f"name must be the name of a parameter, not {name!r}")
-    require_known([name], require_model(model, "a study").parameters, "parameter")
-    if model.parameters[name].shape:
-        raise SpecError(f"{name!r} is a vector, and a single number is needed here")
-    return name
-
-
-def _about(model: Model, name: str, level: float) -> dict[str, Any]:
-    """What a figure of the result needs to know."""
-    parameter = model.parameters[name]
-    return {"level": level, "label": parameter.label, "unit": parameter.unit}
 
 
 def _toys(
@@ -105,7 +89,7 @@ def expected_limits(
 
     The default truth is the fit with `name` fixed at 0. `.attrs["mc_error"]` holds the errors.
     """
-    name, level, n = _scalar(model, name), check_level(level), _check_count(n)
+    name, level, n = scalar_name(model, name), check_level(level), _check_count(n)
     checked = Options.of(options)
     if truth is None:
         truth = fit(model.fix({name: 0}), seed=checked.seed or 0)
@@ -115,11 +99,10 @@ def expected_limits(
             f"{table.failed.sum()} of {n} toys gave no limit, which would bias the band. "
             f"The first: {table.reason[table.failed].iloc[0]}"
         )
-    sigmas, limits = np.arange(-2, 3), table.value[~table.failed]
+    sigmas, limits = np.array(SIGMAS), table.value[~table.failed]
     levels = ndtr(sigmas) + np.array([[0], [-1], [1]]) * np.sqrt(ndtr(sigmas) * ndtr(-sigmas) / n)
     band, low, high = np.quantile(limits, levels.clip(0, 1), method="inverted_cdf")
-    series = pd.Series(band, pd.Index(sigmas, name="sigma"), name=name)
-    series.attrs = _about(model, name, level)
+    series = band_of(model, name, level, band)
     series.attrs["mc_error"] = np.hypot((high - low) / 2, table.value_mc_error.median()).tolist()
     return series
 
@@ -139,7 +122,7 @@ def coverage(
     The columns are `coverage`, its `error`, and the number of toys that `failed`, which count as
     not covering. `kind` is "central", "shortest", or "upper" for an upper limit.
     """
-    name, level, n = _scalar(model, name), check_level(level), _check_count(n)
+    name, level, n = scalar_name(model, name), check_level(level), _check_count(n)
     values = as_array(values, "values").ravel()
     check_choice(kind, "kind", ("central", "shortest", "upper"))
     if not len(values):
@@ -165,7 +148,7 @@ def coverage(
     columns = {"coverage": covered / n, "error": np.sqrt(share * (1 - share) / n)}
     failed = table.failed.to_numpy().reshape(len(values), n).sum(1)
     result = pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=name))
-    result.attrs = _about(model, name, level)
+    result.attrs = attributes(model, name, level)
     return result
 
 

@@ -11,8 +11,9 @@ from bayesinf.report.figures import studies
 from bayesinf.report.figures.canvas import percent, with_unit
 from bayesinf.results.estimate import check_level
 from bayesinf.spec.arrays import Array, as_array, require
+from bayesinf.studies.arguments import SIGMAS
 
-_SIGMAS = [-2, -1, 0, 1, 2]
+
 
 
 def _quantity(result: Any, name: Any) -> str:
@@ -44,13 +45,13 @@ def plot_limits(
         ylabel: By default, the level and the parameter's label.
     """
     if isinstance(expected, pd.DataFrame):
-        expected = dict(expected.iterrows() if list(expected) == _SIGMAS else expected.items())
+        expected = dict(expected.iterrows() if list(expected) == SIGMAS else expected.items())
     bands = {"": expected} if isinstance(expected, pd.Series) else expected
     if (
         not isinstance(bands, Mapping)
         or not bands
         or not all(
-            isinstance(band, pd.Series) and list(band.index) == _SIGMAS for band in bands.values()
+            isinstance(band, pd.Series) and list(band.index) == SIGMAS for band in bands.values()
         )
     ):
         raise SpecError("plot_limits takes a result of bi.expected_limits, or a dict of them")

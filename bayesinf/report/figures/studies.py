@@ -63,3 +63,17 @@ def coverage(
     canvas.label_axes(ax, x_label, "Coverage")
     canvas.legend(ax, entries)
     return ax.figure
+
+
+def profile(values: Array, rises: Array, label: str, ax: Any) -> Any:
+    """-2 ln L above its least, with the levels of one and two sigma."""
+    ax = canvas.axes(ax)
+    ax.plot(values, rises)
+    for sigmas in 1, 2:
+        ax.axhline(sigmas**2, color=canvas.ink(), linestyle=":", linewidth=1)
+        place = {"xycoords": ("axes fraction", "data"), "ha": "right", "va": "bottom"}
+        ax.annotate(f"{sigmas}σ", (0.99, sigmas**2), fontsize="small", **place, **canvas.literal())
+    ax.set_ylim(0, 9)
+    ax.margins(x=0)
+    canvas.label_axes(ax, label, "−2 Δ ln L")
+    return ax.figure
