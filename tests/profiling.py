@@ -1,7 +1,7 @@
-"""Profile likelihoods of counts by SciPy alone, to check a reader against Combine's numbers."""
+"""Profile likelihoods of counts by SciPy alone, as a witness that shares no optimiser with ours."""
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 import bayesinf as bi
 from bayesinf.spec.expressions.graph import evaluate
@@ -10,8 +10,7 @@ from bayesinf.spec.expressions.graph import evaluate
 class Likelihood:
     """A model of scalar parameters, with its priors as auxiliary measurements and no bounds."""
 
-    def __init__(self, model, truth=None):
-        """With `truth`, the data and the auxiliary measurements are their expectations there."""
+    def __init__(self, model):
         self.model, self.names = model, list(model.parameters)
         channels = model.observations.values()
         self.expected = np.concatenate([np.ravel(channel.expected) for channel in channels])
@@ -22,8 +21,6 @@ class Likelihood:
         starts = [*map(model.annotations.starts.get, self.names, peaks)]
         self.centres = self.best = np.array(starts, float)
         self.observed = np.concatenate([channel.observed.ravel() for channel in channels])
-        if truth is not None:
-            self.observed, self.centres, self.best = self.counts(truth[None])[0], truth, truth
         self.least, self.best = self.minimum()
 
     def counts(self, points):
@@ -52,24 +49,6 @@ class Likelihood:
         found = optimize.minimize(objective, np.zeros(len(axes)), jac=True, tol=1e-3)
         return 2 * found.fun, start + found.x @ axes
 
-    def value(self, name):
-        return self.best[self.names.index(name)]
-
     def rise(self, name, value):
         """The square root of the rise in -2 ln L from the best fit to this value."""
         return np.sqrt(max(self.minimum(**{name: value})[0] - self.least, 0))
-
-
-def cls(model, r):
-    """The observed and the median expected CLs, by q-tilde. (Cowan et al., arXiv:1007.1727.)"""
-    null = model.fix(r=0)
-    fitted = Likelihood(null)
-    best = dict(zip(fitted.names, fitted.best, strict=True))
-    asimov = Likelihood(model, np.array([best.get(name, 0) for name in model.parameters]))
-    data = Likelihood(model)
-    least = data.least
-    if data.value("r") < 0 or fitted.least < least:
-        least, data.best = fitted.least, asimov.centres
-    q, a = data.minimum(r=r)[0] - least, asimov.rise("r", r)
-    z = np.sqrt(q) if q <= a**2 else (q + a**2) / (2 * a)
-    return stats.norm.sf(z) / stats.norm.cdf(a - z), 2 * stats.norm.sf(a)

@@ -57,7 +57,7 @@ def hardness(model: Model) -> Hardness:
         if type(observation) is Counts and (factors := observation.process_factors):
             # Whatever else moves the templates of a datacard is a source, which may be two-sided.
             linear += factors
-            found.doubtful.update(names(observation.expected).keys() - names(*factors).keys())
+            found.doubtful.update(observation.interpolated)
             continue
         for expression, is_concave in _arguments(observation):
             (linear if is_concave else other).append(expression)

@@ -246,6 +246,29 @@ class Fit:
 
         return budget.error_budget(self.solution, name, groups)
 
+    def impacts(self, name: Any) -> pd.DataFrame:
+        """For each other parameter, the shift of a quantity when that moves one posterior sigma.
+
+        The columns are the signed shifts `up` and `down`, with their `mc_error`; and the `pull`
+        and `constraint` of `pulls`, which are NaN for a free parameter. The largest comes first.
+        """
+        from bayesinf.results.checks import impacts
+
+        return impacts.impacts(self.solution, name)
+
+    def yields(self, observation: Any = None, prefit: bool = False) -> pd.DataFrame:
+        """The expected events of each process and their `total`: `mean`, `std` and `mc_error`.
+
+        Args:
+            observation: A name, or a list of names to add up. By default, all with named processes.
+            prefit: Gives them as before the fit. Constrained parameters then vary by their priors,
+                the parameter of interest is 1, and a free one has the file's starting value, or
+                else its posterior median.
+        """
+        from bayesinf.results.checks import yields
+
+        return yields.yields(self.solution, observation, prefit)
+
     def summary(self, level: float = ONE_SIGMA) -> pd.DataFrame:
         """One row for each parameter or element.
 
@@ -274,8 +297,11 @@ class Fit:
         ylabel: str | None = None,
         bins: Any = None,
         x: Any = None,
+        prefit: bool = False,
     ) -> Any:
         """The data with the fitted band, over their pulls, as a matplotlib figure.
+
+        Named processes are stacked, over the ratio of the data to their sum.
 
         Args:
             observation: A name, or a list of names. By default, the first twelve.
@@ -286,10 +312,11 @@ class Fit:
                 of the bins of `Counts`.
             x: Where to draw each point, for data that have no x of their own; or the name of the
                 one predictor to show.
+            prefit: Shows the model as it was before the fit, as `yields` defines that.
         """
         from bayesinf.results.plots import observations
 
-        return observations.figure(self.solution, observation, ax, xlabel, ylabel, bins, x)
+        return observations.figure(self.solution, observation, ax, xlabel, ylabel, bins, x, prefit)
 
     def plot_corner(self, names: Any = None) -> Any:
         """Each marginal and each pair, for up to twelve names or expressions; by default six."""
@@ -317,10 +344,16 @@ class Fit:
 
         return sources.budget(self.solution, name, groups, most, ax)
 
+    def plot_impacts(self, name: Any, ax: Any = None, most: int = 20) -> Any:
+        """The `most` largest rows of `impacts`, as bars, with each pull on top of them."""
+        from bayesinf.results.plots import sources
+
+        return sources.impacts(self.solution, name, most, ax)
+
     def latex(self, names: Any = None, level: float = 0.95) -> str:
         """A LaTeX tabular of the parameters, or of these names and expressions.
 
-        One that comes close to a bound of its prior also gets a limit, at this level.
+        One that lies against a bound of its prior also gets a limit, at this level.
         """
         return display.fit_latex(self.solution, names, level)
 

@@ -9,6 +9,9 @@ import numpy as np
 
 from bayesinf.spec.arrays import Array, frozen
 
+#: The group of the parameters that carry the statistical errors of a datacard's bins.
+BIN_GROUP = "autoMCStats"
+
 
 @dataclass(frozen=True, eq=False)
 class Annotations:

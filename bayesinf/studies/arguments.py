@@ -3,9 +3,11 @@
 from typing import Any
 
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from bayesinf.compiler.plan import require_model
 from bayesinf.errors import SpecError
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.model import Model, require_known
 from bayesinf.spec.parameter import Parameter
 
@@ -27,6 +29,11 @@ def attributes(model: Model, name: str, level: float) -> dict[Any, Any]:
     """What a figure of the result needs to know."""
     parameter = model.parameters[name]
     return {"level": level, "label": parameter.label, "unit": parameter.unit}
+
+
+def asymptotic_band(level: float) -> Array:
+    """The expected limits on a positive quantity that is measured with a unit normal error."""
+    return SIGMAS - ndtri((1 - level) * ndtr(SIGMAS))
 
 
 def band_of(model: Model, name: str, level: float, limits: Any) -> pd.Series:

@@ -53,9 +53,9 @@ def _peaking_at(prior: Any, value: Array, point: Mapping[str, Array]) -> Distrib
     if type(prior) in (Normal, MultivariateNormal):
         return prior.replace(mean=prior.mean - evaluate_at(prior.mean, point) + value)
     if type(prior) is SplitNormal:
-        return prior.replace(mode=value)
+        return prior.replace(mode=Constant(value))
     if type(prior) is LogNormal:
-        return prior.replace(median=value * np.exp(np.log(prior.factor.value) ** 2))
+        return prior.replace(median=value * np.exp(np.log(prior.factor) ** 2))
     return Gamma(prior.rate * value + 1, prior.rate, lower=prior.lower, upper=prior.upper)
 
 

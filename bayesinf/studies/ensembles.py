@@ -8,6 +8,7 @@ Each takes these options.
 - `progress`: True or False to decide; by default a bar appears on long work.
 """
 
+import os
 from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Integral
@@ -25,6 +26,7 @@ from bayesinf.results.fit import fit
 from bayesinf.spec.arrays import as_array
 from bayesinf.spec.model import Model
 from bayesinf.studies.arguments import SIGMAS, attributes, band_of, scalar_name
+from bayesinf.studies.asimov_band import asimov_band
 from bayesinf.studies.fingerprint import fingerprint
 from bayesinf.studies.jobs import Misuse, Statistic
 from bayesinf.studies.runner import Options, Study, run
@@ -83,16 +85,34 @@ def ensemble(
 
 
 def expected_limits(
-    model: Model, name: str, truth: Any = None, level: float = 0.95, n: int = 1000, **options: Any
-) -> pd.Series:
+    model: Model | Mapping[Any, Model],
+    name: str,
+    truth: Any = None,
+    level: float = 0.95,
+    n: int = 1000,
+    method: str = "toys",
+    **options: Any,
+) -> Any:
     """The upper limits that toys give, at -2 to 2 sigma of their distribution.
 
     The default truth is the fit with `name` fixed at 0. `.attrs["mc_error"]` holds the errors.
+    A dict of models, such as one for each mass, gives a dict of bands.
+
+    With `method="asimov"`, one fit of the expected data stands in for the toys. That band is
+    approximate, as its printed index says, and is refused where the counts are too low for it.
     """
+    check_choice(method, "method", ("toys", "asimov"))
+    if isinstance(model, Mapping):
+        return {
+            key: expected_limits(own, name, truth, level, n, method, **_options_of(i, options))
+            for i, (key, own) in enumerate(model.items())
+        }
     name, level, n = scalar_name(model, name), check_level(level), _check_count(n)
     checked = Options.of(options)
     if truth is None:
         truth = fit(model.fix({name: 0}), seed=checked.seed or 0)
+    if method == "asimov":
+        return asimov_band(model, name, Truth(model, truth), level, checked.seed or 0)
     table = _toys(model, [Truth(model, truth)], n, lambda f: f[name].upper_limit(level), checked)
     if table.failed.mean() > 0.002:
         raise ConvergenceError(
@@ -105,6 +125,13 @@ def expected_limits(
     series = band_of(model, name, level, band)
     series.attrs["mc_error"] = np.hypot((high - low) / 2, table.value_mc_error.median()).tolist()
     return series
+
+
+def _options_of(index: int, options: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint holds one study, so each of several models has a numbered one."""
+    if isinstance(path := options.get("checkpoint"), str | os.PathLike):
+        return options | {"checkpoint": f"{os.fspath(path)}.{index}"}
+    return options
 
 
 def coverage(

@@ -14,8 +14,6 @@ from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.studies.arguments import SIGMAS
 
 
-
-
 def _quantity(result: Any, name: Any) -> str:
     """The label that a study has left on its result."""
     return with_unit(result.attrs.get("label") or str(name), result.attrs.get("unit", ""))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import log_ndtr, ndtri
 
 from bayesinf.compiler.density import log_likelihood, log_prior
 from bayesinf.compiler.plan import Choices, Plan
@@ -33,7 +33,7 @@ from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.studies import auxiliary
-from bayesinf.studies.arguments import SIGMAS, band_of, scalar_name
+from bayesinf.studies.arguments import asymptotic_band, band_of, scalar_name
 
 # The search is random, and what it finds should not be, so it has a seed of its own.
 _SEED = 0
@@ -223,7 +223,7 @@ def cls_limit(model: Model, name: Any, level: float = 0.95) -> CLsLimit:
         z = np.sqrt(q) if q <= a**2 else (q + a**2) / (2 * a)
         return float(np.log(size) - log_ndtr(-z) + log_ndtr(a - z))
 
-    band = [asimov.end_at(n - ndtri(size * ndtr(n)), 1) for n in SIGMAS]
+    band = [asimov.end_at(sigmas, 1) for sigmas in asymptotic_band(level)]
     return CLsLimit(data.end(shortfall, 1, 2.0), band_of(model, name, level, band))
 
 

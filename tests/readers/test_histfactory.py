@@ -197,6 +197,22 @@ def test_sbottom(data, patch, numbers):
     )
 
 
+@pytest.mark.parametrize(
+    ("patch", "limits"),
+    [
+        ("1300_205_60", [2.0102, 1.2426, 1.7624, 2.6579, 4.1367, 6.297]),
+        ("1400_950_60", [0.7939, 0.5063, 0.7173, 1.0801, 1.6778, 2.5517]),
+        (None, [6.4729, 2.3863, 3.932, 7.0935, 13.3114, 24.0046]),
+    ],
+)
+def test_cls_limits_are_those_of_pyhf(data, patch, limits):
+    """The observed and the five expected limits by pyhf 0.7.6, with the strength free up to 60."""
+    files = ["sbottom_A_BkgOnly", f"sbottom_A_patch_{patch}"] if patch else ["displaced_leptons"]
+    model = bi.read_histfactory(*(load(data, name) for name in files))
+    found = bi.frequentist.cls_limit(model, model.poi)
+    assert [found.observed, *found.expected] == pytest.approx(limits, rel=1e-3)
+
+
 def test_limit_is_not_capped_by_the_fit_range(data):
     model = bi.read_histfactory(load(data, "displaced_leptons"))
     fit = assert_limit(model, 2.23, 9.91, 0.07)

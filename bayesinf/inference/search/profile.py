@@ -1,4 +1,4 @@
-"""The maximum of a density over all coordinates but one, in natural units and so with no Jacobian."""
+"""The maximum of a density over all coordinates but one, in natural units, with no Jacobian."""
 
 from dataclasses import replace
 

@@ -17,7 +17,7 @@ from bayesinf.readers.datacard.parameters import parameters_of
 from bayesinf.readers.datacard.parsing import parse
 from bayesinf.readers.documents import brief
 from bayesinf.readers.files import as_path
-from bayesinf.spec.annotations import Annotations
+from bayesinf.spec.annotations import BIN_GROUP, Annotations
 from bayesinf.spec.arrays import Reading, check_name
 from bayesinf.spec.axes import binned
 from bayesinf.spec.expressions.expression import Constant
@@ -56,7 +56,7 @@ def read_datacard(path: Any, mass: Any = None, signals: Mapping[str, Any] | None
     annotations = Annotations(
         starts={name: np.array(parameters.starts[name]) for name in sorted(parameters.free)},
         fit_ranges=parameters.fit_ranges,
-        groups={k: tuple(names) for k, names in ({"autoMCStats": of_bins} | card.groups).items()},
+        groups={k: tuple(names) for k, names in ({BIN_GROUP: of_bins} | card.groups).items()},
     )
     fixed = {name: values[name] for name in parameters.starts if isinstance(values[name], Constant)}
     return assemble(observations, {}, next(iter(strengths), None), fixed, annotations)

@@ -1,4 +1,4 @@
-"""Data beside their fitted expectation, over a panel of pulls."""
+"""Data beside their fitted expectation, over a panel of pulls or of ratios."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,19 @@ from matplotlib.lines import Line2D
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from bayesinf.errors import SpecError
-from bayesinf.report.figures import canvas, maps
+from bayesinf.report.figures import canvas, maps, stacks
 from bayesinf.report.figures.canvas import Array
 from bayesinf.report.figures.maps import Maps
+from bayesinf.report.figures.stacks import Stack
 
 #: The quantiles of a band: the median within 68.3 % within 95 %.
 LEVELS = (0.025, 0.15865, 0.5, 0.84135, 0.975)
 _MOST_BARS, _MOST_NAMES = 1500, 40
+# A logarithmic axis goes this factor further down for a stack, to show its smaller processes.
+_STACK_DEPTH = 5
+# If half the bins of a stack lie within this share of its range from 0, the axis is stretched.
+_CROWDED = 0.08
+_RATIO, _BESIDE = "Data / model", "outside right upper"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Band:
     quantiles: Array
     parts: Sequence[tuple[str, Array]] = ()
     scatter: Array = None
+    name: str = "Fit"
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class Panel:
     x_label: str
     y_label: str
     counts: bool = False
+    stack: Stack | None = None
 
 
 def figure(panels: Sequence[Panel | Maps], ax: Any) -> Any:
@@ -68,8 +76,11 @@ def figure(panels: Sequence[Panel | Maps], ax: Any) -> Any:
             )
         # A second fit on the same axes shares the panel of pulls, and takes the next colour.
         below, count = getattr(ax, "_bayesinf_fits", None) or (_split(canvas.axes(ax)), 0)
+        if count and (panels[0].stack or below.get_ylabel() == _RATIO):
+            raise SpecError("a stack of processes would hide another fit; give each its own ax=")
         ax._bayesinf_fits = below, count + 1
-        _draw(panels[0], ax, below, first=True, earlier=count)
+        entries = _draw(panels[0], ax, below, has_key=True, earlier=count)
+        canvas.legend(ax, entries, ncols=2 if panels[0].stack else 1)
         return ax.figure
     # Each set of maps takes a row of three places, below the other panels.
     plain = [panel for panel in panels if isinstance(panel, Panel)]
@@ -80,10 +91,22 @@ def figure(panels: Sequence[Panel | Maps], ax: Any) -> Any:
     grid = fig.add_gridspec(rows, columns)
     for row, tables in enumerate(mapped, rows - len(mapped)):
         maps.draw(tables, [fig.add_subplot(grid[row, column]) for column in range(3)])
+    # Stacks share their colours, so one key beside the figure serves them all.
+    shared: dict[str, Any] = {}
+    first = next((panel for panel in plain if not panel.stack), None)
     for i, panel in enumerate(plain):
         above, below = grid[i].subgridspec(2, 1, height_ratios=[3, 1]).subplots(sharex=True)
-        _draw(panel, above, below, first=i == 0)
+        entries = _draw(panel, above, below, has_key=panel is first)
+        if panel is first:
+            canvas.legend(above, entries)
+        if panel.stack:
+            *others, (handle, stage) = entries
+            shared.pop(stage, None)  # The band stays at the end of the key.
+            shared |= {name: key for key, name in others} | {stage: handle}
         fig.align_ylabels([above, below])
+    if shared:
+        fig.set_figwidth(fig.get_figwidth() + (0.5 * max(map(len, shared)) + 4) * canvas.em())
+        canvas.legend(fig, [(handle, name) for name, handle in shared.items()], loc=_BESIDE)
     return fig
 
 
@@ -96,24 +119,35 @@ def _split(ax: Any) -> Any:
     return ax.figure.add_subplot(below, sharex=ax)
 
 
-def _draw(panel: Panel, ax: Any, below: Any, first: bool, earlier: int = 0) -> None:
+def _draw(
+    panel: Panel, ax: Any, below: Any, has_key: bool, earlier: int = 0
+) -> list[tuple[Any, str]]:
+    """Gives the entries of the key, and leaves room for it if it is to go in these axes."""
     points, band, before = panel.points, panel.band, ax.get_ylim()
     bottom, top, log = _range(panel)
     log = ax.get_yscale() == "log" if earlier else log
-    entries = _band(ax, band, earlier)
+    if panel.stack:
+        entries = stacks.draw(ax, band.x, panel.stack, *band.quantiles[[1, 3]])
+        _ratios(below, panel, panel.stack.total)
+    else:
+        entries = _band(ax, band, earlier)
+        _pulls(below, points, earlier)
     arrows = 0.35 * points.y if log else np.full(len(points.y), 0.07 * (top - bottom))
     entries = _points(ax, points, arrows) + entries
-    _pulls(below, points, earlier)
-    room = 0.08 + 0.1 * len(entries) * first * (0.7 if len(points.x) > 8 else 1)
+    lines = len(entries) / (2 if panel.stack else 1)
+    room = 0.08 + 0.1 * lines * has_key * (0.7 if len(points.x) > 8 else 1)
     if log:
         ends = [bottom / 2, top * (top / bottom) ** room]
     else:
+        bottom = 0 if panel.stack else bottom
         from_zero = panel.counts and bottom < 0.3 * top
         ends = [0 if from_zero else bottom - 0.1 * (top - bottom), top + (top - bottom) * room]
     ends += [*before] * bool(earlier)
     ax.set(yscale="log" if log else "linear", ylim=(min(ends), max(ends)))
     if canvas.spans_decades(points.x) and band.x[0] > 0:
         ax.set_xscale("log")
+    elif panel.stack and band.x[0] == 0 < np.median(band.x) < _CROWDED * band.x[-1]:
+        ax.set_xscale("symlog", linthresh=10 ** np.round(np.log10(np.median(band.x))))
     if len(band.x) > band.quantiles.shape[1]:
         ax.set_xlim(band.x[0], band.x[-1])
     if points.names is not None and len(points.names) <= _MOST_NAMES:
@@ -126,9 +160,17 @@ def _draw(panel: Panel, ax: Any, below: Any, first: bool, earlier: int = 0) -> N
     ax.xaxis.get_offset_text().set_visible(False)
     ax.set_title(panel.title, fontsize="medium", loc="right", **canvas.literal())
     canvas.label_axes(ax, y=panel.y_label)
-    canvas.label_axes(below, panel.x_label, "Pull")
-    if first:
-        canvas.legend(ax, entries)
+    canvas.label_axes(below, panel.x_label, _RATIO if panel.stack else "Pull")
+    return entries
+
+
+def _ratios(ax: Any, panel: Panel, total: Array) -> None:
+    points, total = panel.points, np.where(total > 0, total, np.nan)
+    # The line runs in the order of x, which the points need not.
+    own = total[np.argsort(np.argsort(points.x))]
+    shown = points.x, points.y / own, points.errors / own
+    band = panel.band.quantiles[[1, 3]] / total
+    stacks.ratio(ax, panel.band.x, band, shown, _marks(len(points.x)))
 
 
 def _range(panel: Panel) -> tuple[float, float, bool]:
@@ -142,7 +184,10 @@ def _range(panel: Panel) -> tuple[float, float, bool]:
         # A peak far narrower than a bin would otherwise flatten the data.
         top = max(above, min(high.max(), 3 * above))
         if min(median.max(), top) > 100 * max(median.min(), 0.1) and top > 50:
-            return max(min(median.min(), points.y[points.y > 0].min(initial=1e300)), 0.3), top, True
+            least = points.y[points.y > 0].min(initial=np.inf)
+            # A wide bin is scaled down, so one event may lie far below 1.
+            bottom = max(min(median.min(), least), 0.3 * min(least, 1))
+            return bottom / (_STACK_DEPTH if panel.stack else 1), top, True
         return min(below, low.min()), top, False
     if canvas.spans_decades(points.y):
         return (
@@ -157,7 +202,8 @@ def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
     is_binned = len(band.x) > band.quantiles.shape[1]
     x = np.repeat(band.x, 2)[1:-1] if is_binned else band.x
     far_low, low, median, high, far_high = np.repeat(band.quantiles, 1 + is_binned, axis=1)
-    colour, name = f"C{earlier}", f"Fit {earlier + 1}" if earlier else "Fit, 68.3 % and 95 %"
+    colour = f"C{earlier}"
+    name = f"{band.name} {earlier + 1}" if earlier else f"{band.name}, 68.3 % and 95 %"
     fill = {"color": colour, "linewidth": 0, "rasterized": len(x) > 2 * _MOST_BARS, "zorder": 2}
     outer = ax.fill_between(x, far_low, far_high, alpha=0.18, **fill)
     inner = ax.fill_between(x, low, high, alpha=0.3, **fill)

@@ -1,4 +1,4 @@
-"""Figures with one named row for each number: pulls, error budgets, elements of a vector."""
+"""Figures with one named row for each number: pulls, budgets, impacts, elements of a vector."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,9 @@ from bayesinf.report.figures import canvas
 from bayesinf.report.figures.canvas import Array
 
 
-def _axes(ax: Any, names: Sequence[str]) -> Any:
+def _axes(ax: Any, names: Sequence[str], extra: int = 0) -> Any:
     width = canvas.usual_size()[0] + 0.6 * max(max(map(len, names)) - 15, 0) * canvas.em()
-    ax = canvas.axes(ax, width, (1.9 * len(names) + 8) * canvas.em())
+    ax = canvas.axes(ax, width, (1.9 * len(names) + 8 + extra) * canvas.em())
     canvas.name_ticks(ax.yaxis, range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     return ax
@@ -59,4 +59,31 @@ def elements(
     ax.margins(y=0.15)
     canvas.label_axes(ax, f"Element of {name}", canvas.with_unit(name, unit))
     canvas.legend(ax, [(marks, words)])
+    return ax.figure
+
+
+def impacts(names: Sequence[str], shifts: Array, pulls: Array, label: str, ax: Any) -> Any:
+    """`shifts` has a row for up and one for down; `pulls` has the pulls, and their constraints."""
+    ax, places = _axes(ax, names, extra=4), np.arange(len(names))
+    up, down = (
+        ax.barh(places + offset, row, 0.36, color=colour, alpha=0.6)
+        for row, offset, colour in zip(shifts, (-0.18, 0.18), ("C0", "C1"), strict=True)
+    )
+    reach = 1.1 * np.abs(shifts).max() or 1
+    ax.set_xlim(-reach, reach)
+    ax.locator_params("x", nbins=6)
+    ax.axvline(0, color=canvas.ink(), linewidth=0.8)
+    canvas.label_axes(ax, label)
+    entries = [(up, "One σ up"), (down, "One σ down")]
+    if np.isfinite(pulls[0]).any():
+        above, reach = ax.twiny(), max(2.5, 1.1 * np.nanmax(np.abs(pulls[0]) + pulls[1]))
+        marks = above.errorbar(pulls[0], places, xerr=pulls[1], fmt="o", color=canvas.ink())
+        for side in -1, 1:
+            above.axvline(side, color=canvas.ink(), linestyle=":", linewidth=0.8)
+        above.set_xlim(-reach, reach)
+        canvas.label_axes(above, "Pull [σ of the prior]")
+        entries.append((marks, "Pull"))
+    # One more row, at the foot, holds the key.
+    ax.set_ylim(len(names) + 0.8, -0.6)
+    canvas.legend(ax, entries, ncols=3, loc="lower center", frameon=True, framealpha=1)
     return ax.figure

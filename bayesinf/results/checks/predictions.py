@@ -11,6 +11,7 @@ from bayesinf.arguments import check_flag
 from bayesinf.compiler.rewrites.base import fresh_name
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import BATCHES, batch_error
+from bayesinf.results.checks import prefit as before
 from bayesinf.results.estimate import estimates
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import probabilities
@@ -69,13 +70,22 @@ def with_scatter(
     return replace(solution, model=plan.plain, plan=plan), expected + sigma * pulls
 
 
-def quantiles(solution: Solution, expression: Expression, levels: Any) -> Array:
-    """Quantiles for display, one level a row, from as many draws as their size allows."""
+def at_draws(solution: Solution, expression: Expression, prefit: bool = False) -> Array:
+    """Flat values for display, at as many draws as their size allows."""
     expression = solution.resolve(ravel(expression))
     count = int(np.clip(_MOST_NUMBERS / expression.size, 100, 2000))
     count = min(count, _MOST_CALLS) if functions_in(expression) else count
+    if prefit:
+        return evaluate(expression, before.draws(solution, expression, count))
     draws = solution.plan.values(solution.posterior.few_draws(count), solution.seed)
-    return np.quantile(evaluate(expression, draws), levels, axis=0)
+    return evaluate(expression, draws)
+
+
+def quantiles(
+    solution: Solution, expression: Expression, levels: Any, prefit: bool = False
+) -> Array:
+    """One level a row."""
+    return np.quantile(at_draws(solution, expression, prefit), levels, axis=0)
 
 
 def residuals(solution: Solution, name: Any) -> pd.DataFrame:
@@ -89,15 +99,15 @@ def residuals(solution: Solution, name: Any) -> pd.DataFrame:
 
 
 def against_data(
-    solution: Solution, observation: Observation, precise: bool = False
+    solution: Solution, observation: Observation, precise: bool = False, prefit: bool = False
 ) -> dict[str, Array]:
     expected, data = observation.for_each_point(observation.prediction), observation.data.ravel()
-    (error,) = quantiles(solution, observation.for_each_point(observation.noise), [0.5])
+    (error,) = quantiles(solution, observation.for_each_point(observation.noise), [0.5], prefit)
     if precise and data.size <= 1000:
         predicted = quantity_of(solution, expected)
         prediction = np.ravel(np.asarray(probabilities.median(predicted)))
     else:
-        (prediction,) = quantiles(solution, expected, [0.5])
+        (prediction,) = quantiles(solution, expected, [0.5], prefit)
     pull = observation.pulls(prediction, error)
     pull[np.logical_or(*observation.masks).ravel()] = np.nan
     return {"data": data, "prediction": prediction, "error": error, "pull": pull}

@@ -1,10 +1,12 @@
 """An observation, as points and a fitted band; or as maps, for counts in two dimensions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from bayesinf.arguments import check_flag
 from bayesinf.errors import SpecError
 from bayesinf.report.figures import data
 from bayesinf.report.figures.canvas import with_unit
@@ -12,7 +14,7 @@ from bayesinf.report.figures.data import LEVELS, Band, Panel, Points
 from bayesinf.report.figures.maps import Maps, Side
 from bayesinf.results.checks import predictions
 from bayesinf.results.naming import as_list
-from bayesinf.results.plots import marginals
+from bayesinf.results.plots import marginals, stacks
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.axes import Axis, padded
@@ -31,7 +33,9 @@ def figure(
     ylabel: Any = None,
     bins: Any = None,
     x: Any = None,
+    prefit: bool = False,
 ) -> Any:
+    prefit = check_flag(prefit, "prefit")
     if chosen is None:
         chosen = drawable(solution)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
@@ -47,7 +51,12 @@ def figure(
     observations = [predictions.observation_of(solution, name) for name in listed]
     labels |= {"title": ""} if len(solution.model.observations) == 1 else {}
     views = [view for o in observations for view in o.views(x)]
-    panels = [panel for view in views for panel in _panels(solution, view, bins, x)]
+    found = [pair for view in views for pair in _panels(solution, view, bins, x, prefit)]
+    stacked = stacks.arranged(solution, observations, [layers for _, layers in found], prefit)
+    panels = [
+        replace(panel, stack=stack) if isinstance(panel, Panel) else panel
+        for (panel, _), stack in zip(found, stacked, strict=True)
+    ]
     if ax is not None and len(panels) > 1:
         raise SpecError(
             f"{observations[0].name!r} has a panel for each of its variables, but ax= takes one. "
@@ -60,18 +69,25 @@ def drawable(solution: Solution) -> list[str]:
     return [name for name, o in solution.model.observations.items() if o.is_drawable]
 
 
-def _panels(solution: Solution, observation: Observation, bins: Any, x: Any) -> list[Panel | Maps]:
-    def median(expression: Expression) -> Array:
-        return predictions.quantiles(solution, expression, [0.5])[0]
+def _panels(
+    solution: Solution, observation: Observation, bins: Any, x: Any, prefit: bool
+) -> list[tuple[Panel | Maps, dict[str, Array]]]:
+    """Each comes with the processes that it is to stack."""
 
-    table = predictions.against_data(solution, observation.as_points(bins))
+    def median(expression: Expression) -> Array:
+        return predictions.quantiles(solution, expression, [0.5], prefit)[0]
+
+    table = predictions.against_data(solution, observation.as_points(bins), prefit=prefit)
     pictures, shape = observation.pictures(median, x, bins), observation.data.shape
     if pictures[0].counts and len(shape) == 2 and min(shape) > 1 and x is None and bins is None:
-        return [_maps(observation, table)]
-    return [_panel(solution, picture, table["pull"]) for picture in pictures]
+        return [(_maps(observation, table), {})]
+    return [
+        (_panel(solution, p, table["pull"], prefit), stacks.means_of(solution, p.line, prefit))
+        for p in pictures
+    ]
 
 
-def _panel(solution: Solution, picture: Picture, pulls: Array) -> Panel:
+def _panel(solution: Solution, picture: Picture, pulls: Array, prefit: bool) -> Panel:
     points = Points(
         picture.x,
         picture.y,
@@ -85,18 +101,20 @@ def _panel(solution: Solution, picture: Picture, pulls: Array) -> Panel:
     )
     x_label = with_unit(picture.x_label, str(picture.x_unit or ""))
     y_label = with_unit(picture.y_label, str(picture.y_unit or ""))
-    band = _band(solution, picture.line)
+    band = _band(solution, picture.line, prefit)
     return Panel(picture.title, points, band, x_label, y_label, picture.counts)
 
 
-def _band(solution: Solution, line: Line) -> Band:
-    parts = [(name, predictions.quantiles(solution, part, [0.5])[0]) for name, part in line.parts]
-    band = Band(line.x, predictions.quantiles(solution, line.expected, LEVELS), parts)
+def _band(solution: Solution, line: Line, prefit: bool) -> Band:
+    quantiles = partial(predictions.quantiles, prefit=prefit)
+    parts = [(name, quantiles(solution, part, [0.5])[0]) for name, part in line.parts]
+    name = "Before the fit" if prefit else "Fit"
+    band = Band(line.x, quantiles(solution, line.expected, LEVELS), parts, name=name)
     if line.scatter is None:
         return band
     # One pull serves all x, so that the band is smooth.
     new_objects = predictions.with_scatter(solution, line.expected, line.scatter, ())
-    return replace(band, scatter=predictions.quantiles(*new_objects, [TAIL, 1 - TAIL]))
+    return replace(band, scatter=quantiles(*new_objects, [TAIL, 1 - TAIL]))
 
 
 def _maps(observation: Observation, table: dict[str, Array]) -> Maps:

@@ -8,8 +8,9 @@ from bayesinf.errors import SpecError
 from bayesinf.report.figures import rows
 from bayesinf.report.figures.canvas import with_unit
 from bayesinf.results.checks import budget as sources
+from bayesinf.results.checks import impacts as ranking
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import means
+from bayesinf.results.summaries import means, roles
 from bayesinf.results.summaries.quantity import quantity_of
 
 
@@ -29,9 +30,7 @@ def pulls(solution: Solution, most: int = 30, ax: Any = None) -> Any:
     table = sources.pulls(solution)
     if table.empty:
         raise SpecError("the model has no source, nor any other parameter whose prior peaks")
-    # How far the data moved each, as the divergence of one normal from the other.
-    variance = table["constraint"] ** 2
-    moved = table["pull"] ** 2 + variance - np.log(variance + 1e-300)
+    moved = roles.divergence(table["pull"], table["constraint"])
     table = table[moved.rank(ascending=False, method="first") <= _check_most(most)]
     columns = table["pull"].to_numpy(), table["constraint"].to_numpy()
     return rows.pulls(_labels(solution, table.index), *columns, ax)
@@ -51,3 +50,13 @@ def budget(
     values = np.append(shown, [errors.iloc[-1], means.std(quantity)])
     label = with_unit(f"Error on {quantity.label}", quantity.unit)
     return rows.budget([*names, "statistical", "total"], values, label, ax)
+
+
+def impacts(solution: Solution, wanted: Any, most: int = 20, ax: Any = None) -> Any:
+    most, quantity = _check_most(most), quantity_of(solution, wanted)
+    table = ranking.impacts(solution, wanted)[:most]
+    if table.empty:
+        raise SpecError(f"the model has no parameter but {quantity.name} that could move it")
+    shifts, pulls = (table[keys].to_numpy().T for keys in (["up", "down"], ["pull", "constraint"]))
+    label = with_unit(f"Shift of {quantity.label}", quantity.unit)
+    return rows.impacts(_labels(solution, table.index), shifts, pulls, label, ax)

@@ -9,8 +9,8 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from bayesinf.errors import BayesinfError, SpecError
-from bayesinf.report import html
-from bayesinf.results.checks import budget, goodness
+from bayesinf.report import html, rounding
+from bayesinf.results.checks import budget, goodness, impacts, yields
 from bayesinf.results.comparison.odds import Odds
 from bayesinf.results.estimate import ONE_SIGMA
 from bayesinf.results.plots import marginals, observations, sources
@@ -36,8 +36,10 @@ def page(solution: Solution, odds: Any) -> str:
             *_image(solution.model.diagram, "Bayesian network"),
         ],
         "Data": _data(solution),
+        "Yields": list(_yields(solution)),
         "Posterior": list(_posterior(solution)),
         "Sources": list(_sources(solution)),
+        "Impacts": list(_impacts(solution)),
         "Reproducing it": [html.table([], [("seed", solution.seed), *solution.versions.items()])],
     }
     parts = [part for k, own in sections.items() if own for part in (html.tag("h2", k), *own)]
@@ -79,10 +81,40 @@ def _data(solution: Solution) -> list[html.Html]:
     if not (count := len(drawable(solution))):
         return []
     note = html.tag("p", f"The first {MOST_PANELS} of {count} observations.")
+    draw = partial(observations.figure, solution)
+    has_stacks = bool(yields.with_processes(solution))
     return [
-        *_image(partial(observations.figure, solution), "The data and the fit"),
+        *(_image(partial(draw, prefit=True), "The data before the fit") if has_stacks else []),
+        *_image(draw, "The data and the fit"),
         *[note] * (count > MOST_PANELS),
     ]
+
+
+def _yields(solution: Solution) -> Iterator[html.Html]:
+    channels = [observation.name for observation in yields.with_processes(solution)]
+    choices: dict[str, Any] = {"All channels": None} if len(channels) > 1 else {}
+    for title, chosen in [*choices.items(), *zip(channels, channels[:MOST_PANELS], strict=False)]:
+        yield html.tag("h3", title)
+        try:
+            before, after = (yields.yields(solution, chosen, prefit) for prefit in (True, False))
+        except BayesinfError as error:
+            yield html.tag("p", str(error))
+            continue
+        rows = [[name, *(_yield(t.loc[name]) for t in (before, after))] for name in after.index]
+        yield html.table(["process", "before the fit", "after the fit"], rows)
+
+
+def _yield(row: Any) -> str:
+    mean, std = row["mean"], row["std"]
+    return str(rounding.Rounded.of(mean, std, std)) if std > 0 else f"{mean:.6g}"
+
+
+def _impacts(solution: Solution) -> Iterator[html.Html]:
+    if len(solution.model.parameters) < 2 or (first := verdict.leading(solution)[0]).shape:
+        return
+    yield from _image(partial(sources.impacts, solution, first.name), f"Impacts on {first.name}")
+    with suppress(BayesinfError):
+        yield _table(impacts.impacts(solution, first.name)[:_MOST_ROWS])
 
 
 def _posterior(solution: Solution) -> Iterator[html.Html]:

@@ -41,10 +41,9 @@ def _table_html(shown: list[verdict.Row], first: str, remainder: str) -> html.Ht
 
 
 def fit_html(solution: Solution) -> html.Html:
-    shown, more = verdict.rows(solution)
+    shown, remainder = verdict.rows(solution)
     parts = [html.tag("p", line) for line in (verdict.status(solution), *verdict.notes(solution))]
-    if shown:
-        remainder = f"and {more} more in .summary()" if more else ""
+    if shown or remainder:
         parts.insert(0, _table_html(shown, _HEADER[0], remainder))
     return html.tag("div", *parts)
 

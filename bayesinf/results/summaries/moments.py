@@ -9,7 +9,7 @@ from bayesinf.inference.search.tails import Tail
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression
-from bayesinf.spec.expressions.graph import evaluate, names, substitute, walk
+from bayesinf.spec.expressions.graph import evaluate, names, postorder, substitute, walk
 from bayesinf.spec.expressions.operations import OPERATIONS
 
 # An expression of more coordinates than this is only followed into the tails known to be heavy.
@@ -24,6 +24,12 @@ def _denominator(node: Expression) -> Expression | None:
     if node.op == "power" and isinstance(exponent := node.children[1], Constant):
         return node.children[0] if (exponent.value < 0).all() else None
     return None
+
+
+def _parts_that_may_vanish(node: Expression) -> tuple[Expression, ...]:
+    """Whatever lies over a positive floor, as a datacard's templates do, can make no pole."""
+    floors = (c for c in node.children if node.op == "maximum" and isinstance(c, Constant))
+    return () if any((floor.value > 0).all() for floor in floors) else node.children
 
 
 def _tails(solution: Solution, expression: Expression) -> list[Tail]:
@@ -60,7 +66,7 @@ def missing_moments(solution: Solution, expression: Expression, values: Array) -
         denominators = [
             found for node in walk(expression) if (found := _denominator(node)) is not None
         ]
-        for node in walk(*denominators):
+        for node in postorder(denominators, _parts_that_may_vanish, lambda node: node.digest):
             if node.op != "constant" and node.size <= values.shape[1]:
                 order = _pole_order(node, draws, weights, values - centre)
                 missing |= np.outer([1, 2], order) > 0.85

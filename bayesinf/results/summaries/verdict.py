@@ -10,13 +10,19 @@ from bayesinf.errors import ConvergenceError
 from bayesinf.report import rounding
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import misfit, probabilities
+from bayesinf.results.summaries import misfit, probabilities, roles
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL
 
 _MOST_ROWS = 24
+# So few sources are all shown. Of more, only those that moved are, and so many at most.
+_FEW_SOURCES, _MOST_SOURCES = 4, 10
+# A posterior lies against a bound if its outermost hundredth there has over a tenth of the bulk's
+# density, as that of a normal does within about 2.4 sigma. One that fills its range has no limit,
+# so the density must also be a few times that at the other bound.
+_EDGE, _AGAINST, _LOPSIDED = 0.01, 0.1, 3.0
 
 
 class Row(NamedTuple):
@@ -28,16 +34,19 @@ class Row(NamedTuple):
 
 
 def leading(solution: Solution) -> list[Parameter]:
-    """The parameters worth showing, with that of interest first and sources last."""
+    """The parameters worth showing: that of interest, the free ones, sources, per-bin factors."""
     model = solution.model
-    latent = {name for o in model.observations.values() for name in o.latent_values}
+    latent, of_bins = roles.latent(model), roles.bin_factors(model)
+    sources = {parameter.name for parameter in roles.sources(model)}
     own = {name for o in model.observations.values() for name in o.own_parameters}
     order = sorted(
         model.parameters.values(),
         key=lambda p: (
             p.name != model.poi,
+            p.name in of_bins,
             p.size > _MOST_ROWS,
             p.prior == UNIT_NORMAL,
+            p.name in sources,
             p.name in own,
         ),
     )
@@ -79,28 +88,47 @@ def shown_rows(quantity: Quantity, most: int) -> list[Row]:
         return [Row(quantity.name, quantity.label, "too few effective draws", "", "")]
 
 
-def rows(solution: Solution) -> tuple[list[Row], int]:
-    """The rows of the leading parameters, and how many numbers remain."""
+def rows(solution: Solution) -> tuple[list[Row], str]:
+    """The rows of the parameters that matter, and a few words on the numbers that remain."""
+    model, order = solution.model, leading(solution)
+    latent, of_bins = roles.latent(model), roles.bin_factors(model)
+    sources = roles.sources(model)
+    names = {parameter.name for parameter in sources}
+    moved = [p for p in order if p.name in names]
+    if len(sources) > _FEW_SOURCES:
+        moved = roles.moved(solution, sources)
+    chosen = [p for p in order if p.name not in names | of_bins] + moved[:_MOST_SOURCES]
     found: list[Row] = []
-    for parameter in leading(solution):
+    left = {name: parameter.size for name, parameter in model.parameters.items()}
+    for parameter in chosen or order:
         if not found or len(found) + parameter.size <= _MOST_ROWS:
             found += shown_rows(quantity_of(solution, parameter.name), _MOST_ROWS)
-    return found, sum(parameter.size for parameter in solution.model.parameters.values()) - len(
-        found
-    )
+            left[parameter.name] -= min(parameter.size, _MOST_ROWS)
+    kinds = {
+        ("more source", "more sources"): {p.name for p in moved},
+        ("source that hardly moved", "sources that hardly moved"): names - {p.name for p in moved},
+        ("per-bin factor", "per-bin factors"): of_bins,
+        ("latent value", "latent values"): latent,
+    }
+    counts = {words: sum(left.pop(name, 0) for name in held) for words, held in kinds.items()}
+    counts = {("more", "more"): sum(left.values())} | counts
+    parts = [f"{count} {words[count > 1]}" for words, count in counts.items() if count]
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return found, listed and f"and {listed} in .summary()"
 
 
 def _limit(quantity: Quantity, element: int, level: float) -> str:
-    """A limit, if the posterior comes close to one of its bounds."""
+    """A limit, if the posterior lies against one of its bounds."""
     lower, upper = quantity.support(element)
-    least, q16, q50, q84, most = probabilities.values_at(
-        quantity, element, 1 - level, 0.16, 0.5, 0.84, level
+    first, q16, q84, last = quantity.ranked(element).value_at(
+        np.array([_EDGE, 0.16, 0.84, 1 - _EDGE])
     )
-    room = (q50 - lower) / (q50 - q16 + 1e-300), (upper - q50) / (q84 - q50 + 1e-300)
-    if min(room) > 4:
+    # The density between each bound and the nearest of those quantiles, over that of the bulk.
+    below, above = _EDGE / 0.68 * (q84 - q16) / (np.array([first - lower, upper - last]) + 1e-300)
+    if max(below, above) <= max(_AGAINST, _LOPSIDED * min(below, above)):
         return ""
-    sign, value = ("<", most) if room[0] <= room[1] else (">", least)
-    return f"{sign} {rounding.limit(value, (q84 - q16) / 2)}"
+    (value,) = probabilities.values_at(quantity, element, level if below > above else 1 - level)
+    return f"{'<' if below > above else '>'} {rounding.limit(value, (q84 - q16) / 2)}"
 
 
 def status(solution: Solution) -> str:
@@ -156,7 +184,7 @@ def title(solution: Solution) -> str:
 
 
 def text(solution: Solution) -> str:
-    shown, more = rows(solution)
+    shown, remainder = rows(solution)
     table = [
         ("", "median, 68 % interval", "95 % limit" * any(row.limit for row in shown)),
         *((row.name, f"{row.value} {row.unit}".rstrip(), row.limit) for row in shown),
@@ -164,5 +192,5 @@ def text(solution: Solution) -> str:
     widths = [max(len(row[i]) for row in table) for i in (0, 1)]
     lines = [f"{title(solution)} (seed {solution.seed})"]
     lines += [f"  {a:<{widths[0]}}   {b:<{widths[1]}}   {c}".rstrip() for a, b, c in table if shown]
-    lines += [f"  ... and {more} more in .summary()"] * bool(more)
+    lines += [f"  ... {remainder}"] * bool(remainder)
     return "\n".join([*lines, status(solution), *notes(solution)])

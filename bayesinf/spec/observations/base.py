@@ -44,6 +44,8 @@ class Observation(Data):
     undefined: ClassVar[str] = "Bound the priors, or guard roots and logarithms with np.where"
     #: What a figure calls one point, and its value.
     nouns: ClassVar[tuple[str, str]] = ("Point", "Value")
+    #: Whether it expects a number of events, and so has `yields`.
+    counts_events: ClassVar[bool] = False
 
     @property
     def own_parameters(self) -> list[str]:
@@ -101,6 +103,24 @@ class Observation(Data):
     def derived(self) -> dict[str, Expression]:
         """Quantities that a fit knows by name, though they may be no parameter."""
         return {}
+
+    @property
+    def processes(self) -> dict[str, Expression]:
+        """The expectation of each named process, in the shape of the data."""
+        return {}
+
+    def processes_scaled_by(self, parameter: str) -> list[str]:
+        return []
+
+    @property
+    def yields(self) -> dict[str, Expression]:
+        """The events that each of its processes is expected to give."""
+        raise SpecError(self._what("yields are those of Counts or Events"))
+
+    @property
+    def interpolated(self) -> set[str]:
+        """The sources by which a reader moves its templates."""
+        return set()
 
     def log_density(self, data: Expression) -> Expression:
         """The log likelihood of each independent part of `data`."""

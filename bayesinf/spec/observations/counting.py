@@ -11,8 +11,15 @@ from bayesinf.errors import ImpossibleData, SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, as_array, frozen, require
 from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import poisson, wall
-from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.expressions.graph import evaluate, evaluate_at, known_entries
+from bayesinf.spec.expressions.expression import (
+    Constant,
+    Expression,
+    Operand,
+    apply,
+    as_expression,
+    placeholder,
+)
+from bayesinf.spec.expressions.graph import evaluate, evaluate_at, known_entries, names, substitute
 from bayesinf.spec.expressions.printing import numbers
 from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.histograms import outside
@@ -25,6 +32,7 @@ from bayesinf.spec.poisson import tail_pulls
 #: The units in which a number is a count: counts, photons and electrons.
 _COUNTED = ("ct^1", "ph^1", "electron^1")
 _NOT_NEGATIVE = "a count cannot be negative"
+_PROCESS = " process"
 
 
 class _Counting(Observation):
@@ -98,6 +106,7 @@ class Counts(_Counting):
 
     data_field = "observed"
     with_units = ("x",)
+    counts_events = True
     wall = "the expectation is negative (give lower=0 to the priors that allow it)"
 
     def __post_init__(self) -> None:
@@ -129,8 +138,8 @@ class Counts(_Counting):
             self._store_expression(key)
             counts.append(vars(self).pop(key))
             self._require_shape(**{key: counts[-1]})
-        names = tuple(map(str, processes))
-        self._set(expected=apply("add", *counts), process_names=names, process_counts=tuple(counts))
+        keys = tuple(map(str, processes))
+        self._set(expected=apply("add", *counts), process_names=keys, process_counts=tuple(counts))
 
     def check(self) -> None:
         self._require_shape(expected=self.expected, x=self.x)
@@ -146,9 +155,23 @@ class Counts(_Counting):
 
     @property
     def processes(self) -> dict[str, Expression]:
-        """The expectation of each named process, in the shape of the data."""
         counts = map(self.for_each_point, self.process_counts)
         return dict(zip(self.process_names, counts, strict=True))
+
+    def processes_scaled_by(self, parameter: str) -> list[str]:
+        pairs = zip(self.process_names, self.process_factors or self.process_counts, strict=False)
+        return [name for name, factor in pairs if parameter in names(factor)]
+
+    @property
+    def yields(self) -> dict[str, Expression]:
+        parts = self.processes or {self.name: self.for_each_point(self.expected)}
+        return {name: total(part) for name, part in parts.items()}
+
+    @property
+    def interpolated(self) -> set[str]:
+        if not self.process_factors:
+            return set()
+        return names(self.expected).keys() - names(*self.process_factors).keys()
 
     @property
     def prediction(self) -> Expression:
@@ -168,6 +191,16 @@ class Counts(_Counting):
         return Counts(self.name, merging.counts(self.observed), expected)
 
     def pictures(self, median: Median, x: Any = None, bins: Any = None) -> list[Picture]:
+        (picture,) = self._unstacked(median, x, bins)
+        if not self.process_names:
+            return [picture]
+        # Each process goes through the same ordering, merging and scaling as their sum.
+        stand_in = self.replace(expected=placeholder(_PROCESS, self.data.shape))
+        outline = stand_in._unstacked(median, x, bins)[0].line.expected
+        stack = [(k, substitute(outline, {_PROCESS: part})) for k, part in self.processes.items()]
+        return [replace(picture, line=replace(picture.line, stack=stack))]
+
+    def _unstacked(self, median: Median, x: Any, bins: Any) -> list[Picture]:
         if (merging := Merging.into(bins, self.observed, self.positions)) is None:
             return super().pictures(median, x, bins)
         (plain,), merged = super().pictures(median, x), self.as_points(bins)

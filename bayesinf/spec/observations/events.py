@@ -70,6 +70,7 @@ class Events(Observation):
     data_field = "values"
     with_units = ("values",)
     is_ordered = False
+    counts_events = True
     wall = "the spectrum is negative somewhere (give lower=0 to the priors of the yields)"
 
     def __post_init__(self, weights: Any = None) -> None:
@@ -240,6 +241,16 @@ class Events(Observation):
     def scale(self) -> Any:
         """The events for each unit of yield."""
         return 1.0 if self.extended else len(self.data) / self.expected_count
+
+    @property
+    def yields(self) -> dict[str, Expression]:
+        """Those of the terms of the spectrum, less what falls in the gaps."""
+        found: dict[str, Expression] = {}
+        parts = expected_in(self.intensity, self.fitted, {}, self.region)
+        for term, part in zip(self.intensity.terms, parts, strict=True):
+            name = self.spectrum.name_of(term.place)
+            found[name] = found.get(name, 0.0) + self.scale * total(part)
+        return found
 
     def at_new(self, x: Any) -> Expression:
         """The expected events per unit of each column. It runs on through the gaps."""

@@ -26,12 +26,16 @@ _MOST_NAMES = 40
 
 @dataclass(frozen=True)
 class Line:
-    """An expectation, at each x or between the edges x; its named parts, and its scatter."""
+    """An expectation, at each x or between the edges x; its named parts, and its scatter.
+
+    `stack` holds named processes, which are drawn on top of each other.
+    """
 
     x: Array
     expected: Expression
     parts: Sequence[tuple[str, Expression]] = ()
     scatter: Expression | None = None
+    stack: Sequence[tuple[str, Expression]] = ()
 
     @classmethod
     def through(
