@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, require
+from bayesinf.spec.covariances import diagonalised
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_difference
 from bayesinf.spec.expressions.graph import postorder
@@ -79,6 +80,10 @@ def normal_log_mass(a: Any, b: Any) -> Expression:
 
 def normal_multivariate(residual: Expression, covariance: Expression) -> Expression:
     if not isinstance(covariance, Constant):
+        if (found := diagonalised(covariance)) is not None:
+            sigma = np.sqrt(abs(found.variances))
+            each = apply("normal", apply("matvec", found.axes, residual) / sigma) - np.log(sigma)
+            return total(wall(found.variances <= 0, each), -1) + found.log_determinant
         sigma = np.sqrt(np.diagonal(covariance))
         correlation = covariance / (sigma[:, None] * sigma)
         joint = apply("normal_multivariate", residual / sigma, correlation)

@@ -280,12 +280,6 @@ class Covariance(ErrorModel):
         return {"the diagonal of the covariance": self.quoted}
 
     def widened(self, scatter: Expression) -> ErrorModel:
-        if (
-            isinstance(self.matrix, Constant)
-            and not isinstance(scatter, Constant)
-            and not scatter.shape
-        ):
-            return _Scattered(self.matrix, scatter)
         return Covariance(self.matrix + np.eye(len(self.matrix)) * scatter**2)
 
     def log_density(self, residual: Expression) -> Expression:
@@ -294,22 +288,6 @@ class Covariance(ErrorModel):
     def sample(self, rng: Random, shape: Shape) -> Array:
         noise = rng.standard_normal(shape or (1,))
         return (noise @ np.linalg.cholesky(self.matrix.value).T).reshape(shape)
-
-
-@component
-class _Scattered(ErrorModel):
-    """A fixed covariance plus a fitted scatter, which share their axes."""
-
-    matrix: Operand
-    scatter: Operand
-    independent = False
-
-    def log_density(self, residual: Expression) -> Expression:
-        variances, axes = np.linalg.eigh(self.matrix.value)
-        return total(densities.normal(axes.T @ residual, np.sqrt(variances + self.scatter**2)))
-
-    def sample(self, rng: Random, shape: Shape) -> Array:
-        return Covariance(self.matrix).widened(self.scatter).sample(rng, shape)
 
 
 @component

@@ -39,9 +39,13 @@ def variable_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def to_arviz(
-    solution: Solution, most: int = MOST_NUMBERS, variables: int | None = None, calls: bool = True
+    solution: Solution,
+    most: int = MOST_NUMBERS,
+    variables: int | None = None,
+    terms: int = MOST_NUMBERS,
+    calls: bool = True,
 ) -> xr.DataTree:
-    """With at most so many numbers in a variable, and so many variables in a group.
+    """With at most so many numbers in a variable, variables in a group, and terms of a likelihood.
 
     Without `calls`, a log likelihood that needs an outside function is left out.
     """
@@ -84,7 +88,7 @@ def to_arviz(
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
         needed = functions_in(*observation.expressions)
-        if 0 < count * data.size <= most and all(calls and each.f is not None for each in needed):
+        if 0 < count * data.size <= terms and all(calls and each.f is not None for each in needed):
             # A point that is left out takes its true x with it, so that must be integrated out.
             integrated = solution.plan.model.observations.get(name, observation).pointwise
             term = (

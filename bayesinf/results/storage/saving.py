@@ -24,6 +24,8 @@ from bayesinf.spec.records import UnknownClass
 
 #: What ArviZ's groups hold, in one variable and in all. A loaded fit still has everything.
 MOST_NUMBERS, MOST_VARIABLES = 5_000_000, 400
+#: A pointwise log likelihood is quickly computed again, so one of more numbers is not stored.
+MOST_TERMS = 500_000
 _GROUP, _FORMAT_KEY = "bayesinf", "bayesinf_format"
 _PARTS = ("state", "arrays", "sha256")
 _TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1", "small": "|i1"}
@@ -74,7 +76,7 @@ def save(solution: Solution, path: Any) -> None:
     import xarray as xr
 
     files.writable(path)
-    tree = export.to_arviz(solution, MOST_NUMBERS, MOST_VARIABLES, calls=False)
+    tree = export.to_arviz(solution, MOST_NUMBERS, MOST_VARIABLES, MOST_TERMS, calls=False)
     parts = packed(state_of(solution) | outside.signature(solution)).items()
     tree[_GROUP] = xr.Dataset({k: (f"{k}_bytes", np.frombuffer(v, np.uint8)) for k, v in parts})
     tree.attrs = {_FORMAT_KEY: FORMAT, "model": export.storable(str(solution.model))}

@@ -22,6 +22,8 @@ _VAGUE, _MOST_FITTED, _SMALLEST = 0.15, 8, 1e-15
 _GUESSED = 0.5
 # A value is rare below this probability.
 _RARE = 1e-3
+# With more values than this that matter, the search may have had to leave some out.
+_MANY = 48
 
 
 def probability(quantity: Quantity, above: Any, below: Any) -> Any:
@@ -42,17 +44,11 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
     shares, parameter, solution = of_each_value(quantity), quantity.own_parameter, quantity.solution
     if parameter is None or parameter.shape or (solution.request and solution.request.quick):
         return shares
-    if not (isinstance(prior := parameter.prior, Discrete) and prior.is_numeric):
+    prior = parameter.prior
+    if not (isinstance(prior, Discrete) and prior.is_numeric and solution.posterior.samplers):
         return shares
-    most = _MOST_FITTED * (4 if solution.plan.layout.size <= MIXTURE_COORDINATES else 1)
-    # Much of a rare value's share can come from the far tail of a common one, where few points are
-    # and the batches do not scatter for it. If the values are few, each rare one is fitted.
-    rare = _RARE if solution.posterior.samplers and len(shares) <= hypotheses.MOST_FITTED else 0
-    vague = [
-        k for k, p in shares.items() if p > _SMALLEST and (p < rare or p.mc_error > _VAGUE * p)
-    ]
-    reached, likeliest = 1.0, max(shares, key=shares.__getitem__)
-    for value in sorted(vague, key=shares.__getitem__, reverse=True)[: None if rare else most]:
+    likeliest, guessed = max(shares, key=shares.__getitem__), list[float]()
+    for value in _worth_fitting(shares, solution.plan.layout.size):
         try:
             whole = log_integral(solution)
             own = log_integral(
@@ -62,15 +58,35 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
             continue
         share = float(prior.probabilities[value]) * np.exp(own - whole)
         quantity.shares[value] = Estimate(share, share * np.hypot(own.mc_error, whole.mc_error))
-        reached, top = min(reached, share), quantity.shares[likeliest]
+        guessed += [share] * _is_guessed(shares[value])
+        top = quantity.shares[likeliest]
         error = np.hypot(top.mc_error, quantity.shares[value].mc_error)
         quantity.shares[likeliest] = Estimate(top + shares[value] - share, error)
-    # What rests on a point or two can be far too low, so it is known only to be below those.
+    # What is still a guess can be far too low, so it is known only to be below those that were
+    # fitted. Of very many peaks the search keeps the heaviest, so it is below all those too.
+    known = [p for p in quantity.shares.values() if p > _SMALLEST and not _is_guessed(p)]
+    bound = max(min(guessed, default=0), min(known) if len(known) > _MANY else 0, _SMALLEST)
+    has_many = len(shares) > hypotheses.MOST_FITTED
     for value, p in quantity.shares.items():
-        if p.mc_error > _GUESSED * p:
-            quantity.shares[value] = Estimate(p, max(p.mc_error, reached if reached < 1 else 0))
-        # The search gives up a peak that is lighter than this.
-        if solution.posterior.samplers and prior.probabilities[value] > 0 and p < _SMALLEST:
-            quantity.shares[value] = Estimate(p, max(quantity.shares[value].mc_error, _SMALLEST))
+        if prior.probabilities[value] > 0 and (_is_guessed(p) or (has_many and p < _SMALLEST)):
+            quantity.shares[value] = Estimate(p, max(p.mc_error, bound))
     quantity.are_shares_final = True
     return dict(quantity.shares)
+
+
+def _is_guessed(probability: Any) -> bool:
+    return bool(probability.mc_error >= _GUESSED * probability)
+
+
+def _worth_fitting(shares: dict[float, Any], size: int) -> list[float]:
+    """The values that get a fit of their own, in a model of so many coordinates."""
+    rare = {value: p for value, p in shares.items() if _SMALLEST < p < _RARE}
+    vague = [value for value, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
+    # Much of a rare value's share can come from the far tail of a common one, where few points are
+    # and the batches do not scatter for it. If the values are few, each rare one is fitted.
+    if len(shares) <= hypotheses.MOST_FITTED:
+        return list(dict.fromkeys([*rare, *vague]))
+    vague.sort(
+        key=lambda value: (not _is_guessed(shares[value]), value not in rare, -shares[value])
+    )
+    return vague[: _MOST_FITTED * (4 if size <= MIXTURE_COORDINATES else 1)]
