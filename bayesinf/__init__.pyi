@@ -23,6 +23,7 @@ from .results.odds import odds as odds
 from .results.propagation import propagate as propagate
 from .results.pymc_export import to_pymc as to_pymc
 from .spec.distributions.base import Distribution as Distribution
+from .spec.distributions.circular import Angle as Angle
 from .spec.distributions.continuous import Beta as Beta
 from .spec.distributions.continuous import Cauchy as Cauchy
 from .spec.distributions.continuous import Exponential as Exponential
@@ -70,6 +71,7 @@ from .spec.observations.counting import Trials as Trials
 from .spec.observations.curve import Curve as Curve
 from .spec.observations.events import Events as Events
 from .spec.observations.measurements import Measurements as Measurements
+from .spec.observations.penalty import Penalty as Penalty
 from .spec.parameter import Parameter as Parameter
 from .spec.systematics import Normalisation as Normalisation
 from .spec.systematics import Offset as Offset

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.compiler.layout import Layout
+from bayesinf.compiler.rewrites.angles import Cuts, unroll_angles
 from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.events import condense_events
@@ -17,6 +18,7 @@ from bayesinf.compiler.rewrites.reparametrise import MemberData, decorrelate, fr
 from bayesinf.compiler.rewrites.true_x import integrate_true_x
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, frozen
+from bayesinf.spec.circles import Circle
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import at_level
@@ -43,12 +45,18 @@ class Choices:
         refinement: How often the grid of each curve, or of each long list of events, has been
             made finer.
         member_data: What the data say of each hierarchical normal that they measure well.
+        cuts: Where the circle of each angle is cut, once that has been moved.
     """
 
     centred: bool = False
     integral_rule: int = 0
     refinement: Mapping[str, int] = field(default_factory=dict)
     member_data: Mapping[str, MemberData] = field(default_factory=dict)
+    cuts: Cuts = field(default_factory=dict)
+
+    @property
+    def unrolling(self) -> Rewrite:
+        return partial(unroll_angles, cuts=self.cuts)
 
     @property
     def true_x(self) -> Rewrite:
@@ -84,6 +92,7 @@ class Plan:
             self.choices.condensing,
             integrate_offsets,
             decorrelate,
+            self.choices.unrolling,
             partial(
                 free_bounds, centred=self.choices.centred, member_data=self.choices.member_data
             ),
@@ -111,6 +120,15 @@ class Plan:
                 if names(formula).keys() <= self.layout.parameters.keys():
                     found[name] = formula
         return found
+
+    @cached_property
+    def angles(self) -> dict[str, tuple[str, Circle]]:
+        """For each angle, the name of the coordinate that stands for it, and its circle."""
+        return {
+            name: (next(iter(names(self.formulas[name]))), circle)
+            for name, parameter in self.plain.parameters.items()
+            if (circle := parameter.prior.circle) and name in self.formulas
+        }
 
     def with_noise(self, noise: Parameter, key: int) -> "Plan":
         """The plan with one more parameter, a unit normal that the data say nothing of.

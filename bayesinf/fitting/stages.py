@@ -1,7 +1,7 @@
 """From a model to its posterior, stage by stage: rewrite, compile, search, weigh, check.
 
 The one loop is that of the plan's choices. The modes or the draws can show that a grid is too
-coarse, or that a hierarchy needs other coordinates, and the stages then run again.
+coarse, or that a hierarchy or an angle needs other coordinates, and the stages then run again.
 """
 
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import BayesinfError, ConvergenceError, ImpossibleData
 from bayesinf.fitting import hypotheses, refusals
 from bayesinf.fitting.centring import centred_by_data
+from bayesinf.fitting.cuts import clear_of_peaks
 from bayesinf.fitting.grids import finer_choices
 from bayesinf.fitting.slivers import near_symmetric_modes
 from bayesinf.fitting.starts import start_in_layout
@@ -106,6 +107,7 @@ def _search(
     return (
         finer_choices(plan, found.space.evaluate(u).x)
         or centred_by_data(plan, found.space, u[0])
+        or clear_of_peaks(plan, found)
         or found
     )
 

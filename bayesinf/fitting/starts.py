@@ -20,6 +20,8 @@ def check_start(model: Model, start: Any) -> dict[str, Array]:
         raise SpecError(f"start must be a dict of parameters and their values, not {start!r}")
     point = check_point(model, {} if start is None else start)
     for name, value in point.items():
+        if model.parameters[name].prior.circle:
+            continue
         lower, upper = (
             end.value if isinstance(end, Constant) else default
             for end, default in zip(
@@ -38,7 +40,11 @@ def start_in_layout(plan: Plan, start: Mapping[str, Array]) -> Array | None:
     """
     if not start:
         return None
-    layout = plan.layout
+    layout, start = plan.layout, dict(start)
+    for name, (coordinate, circle) in plan.angles.items():
+        if name in start:
+            cut = plan.bounds[0][layout.positions[coordinate]]
+            start[coordinate] = cut + (start.pop(name) - cut) % circle.period
     x = layout.join({name: start.get(name, np.array(np.nan)) for name in layout.parameters})
     formulas = {name: formula for name, formula in plan.formulas.items() if name in start}
     used = [layout.positions[name].ravel() for name in names(*formulas.values())]

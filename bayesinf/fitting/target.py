@@ -1,5 +1,8 @@
 """The stage that compiles a plan, and describes it to inference in arrays."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 
 from bayesinf.backend.compiling import compile_density
@@ -13,12 +16,15 @@ from bayesinf.report.progress import Progress
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.expressions.expression import Constant
+from bayesinf.spec.expressions.graph import names
 from bayesinf.spec.model import Model
 
 # Parameters must lie within these magnitudes, so that products of a few of them are floats.
 _SMALLEST, _LARGEST = 1e-65, 1e65
 # Mixing over the arguments of a prior can give it a heavy tail. So many members are examined.
 _MOST_EXAMINED = 12
+# Each part of a mixture is looked for at these of its quantiles.
+_LANDMARKS = np.array([1e-6, 1e-3, 0.02, 0.16, 0.35, 0.5, 0.65, 0.84, 0.98, 1 - 1e-3, 1 - 1e-6])
 
 
 def priors_of(plan: Plan) -> Priors:
@@ -43,6 +49,26 @@ def priors_of(plan: Plan) -> Priors:
     return Priors(lower, upper, table, improper, heavy & np.isinf([lower, upper]), power, flat)
 
 
+def _landmarks(plan: Plan, x: Array, position: int) -> Array:
+    """Values of one coordinate that meet each part of its prior, given the others at x."""
+    name = plan.layout.owner(position)[0].name
+    # A prior that depends on a discrete parameter has moved into the sum over that.
+    prior = plan.unsummed.parameters.get(name, plan.layout.parameters[name]).prior
+    if prior.has_parts:
+        values = plan.values(x[None], 0)
+        with suppress(SpecError):  # The other parameters may make no valid prior at x.
+            point = {key: values[key][0] for key in names(*prior.expressions)}
+            return prior.evaluated(point).landmarks(_LANDMARKS)
+    return np.zeros(0)
+
+
+def _periods(plan: Plan) -> Array:
+    periods = np.zeros(plan.layout.size)
+    for coordinate, circle in plan.angles.values():
+        periods[plan.layout.positions[coordinate]] = circle.period
+    return periods
+
+
 def target_of(
     plan: Plan,
     progress: Progress | None = None,
@@ -59,8 +85,8 @@ def target_of(
     """
     priors, layout = priors_of(plan), plan.layout
     nonlinear, doubtful, amplitudes = (
-        layout.join({name: np.array(name in names) for name in layout.parameters}) > 0
-        for names in hardness(analysed or plan.model)
+        layout.join({name: np.array(name in own) for name in layout.parameters}) > 0
+        for own in hardness(analysed or plan.model)
     )
     derived = [name for step in plan.removed for name in step.formulas or ()]
 
@@ -70,4 +96,15 @@ def target_of(
 
     density = compile_density(Blueprint.of(lender or plan))
     bar = progress or Progress()
-    return Target(density, priors, nonlinear, doubtful, amplitudes, monitored, None, bar)
+    return Target(
+        density,
+        priors,
+        nonlinear,
+        doubtful,
+        amplitudes,
+        monitored,
+        None,
+        bar,
+        landmarks=partial(_landmarks, plan),
+        periods=_periods(plan),
+    )

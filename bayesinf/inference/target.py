@@ -63,6 +63,8 @@ class Target:
         extra_term: A further term of the log density, and its gradient. NUTS cannot use it.
         starts: Points that the search is to climb from, beside its own. NaN leaves it the choice.
         fallback_starts: Gives further points to try, should none from the priors have a density.
+        landmarks: From a point x and a position, values of that coordinate that no scan may miss.
+        periods: For each coordinate that is an angle, one turn; and 0 for the others.
     """
 
     density: Density
@@ -75,6 +77,8 @@ class Target:
     progress: Progress = field(default_factory=Progress)
     starts: Array | None = None
     fallback_starts: Callable[[], Array] | None = None
+    landmarks: Callable[[Array, int], Array] | None = None
+    periods: Array | float = 0.0
 
     @property
     def size(self) -> int:

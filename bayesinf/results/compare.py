@@ -45,7 +45,7 @@ def compare(
     fits = comparable_fits(list(hypotheses.values()), seed)
     integrals = [fit.log_integral() for fit in fits]
     logs = log_priors + integrals
-    is_proper = all(p.prior.is_proper for p in fits[0].model.parameters.values())
+    is_proper = fits[0].model.has_evidence
     table = Comparison(
         {
             "log_evidence": np.where(is_proper, integrals, np.nan),

@@ -158,6 +158,15 @@ class Fit:
 
         return Fit(with_priors(self.solution, priors, named))
 
+    def given(self, values: Changes = None, /, **named: Any) -> Fit:
+        """The fit conditional on values of discrete parameters, however improbable they are.
+
+        Its evidence is the probability of the data given those values.
+        """
+        from bayesinf.results.summaries import conditioning
+
+        return Fit(conditioning.given(self.solution, values, named))
+
     def compare_priors(
         self, name: str, priors: Any, of: Any = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -318,11 +327,24 @@ class Fit:
 
         return observations.figure(self.solution, observation, ax, xlabel, ylabel, bins, x, prefit)
 
-    def plot_corner(self, names: Any = None) -> Any:
-        """Each marginal and each pair, for up to twelve names or expressions; by default six."""
-        from bayesinf.results.plots import marginals
+    def contours(self, x: Any, y: Any, levels: Any = (0.6827, 0.95)) -> dict[float, list[Any]]:
+        """For each level, the smallest region of two quantities that holds that probability.
 
-        return marginals.pairs(self.solution, names)
+        It is a list of closed polygons, each an array of rows (x, y). One that runs clockwise is a
+        hole. An angle lies within about half a turn of its median, past the cut if need be.
+        """
+        from bayesinf.results.plots import pairs
+
+        return pairs.contours(self.solution, x, y, levels)
+
+    def plot_corner(self, names: Any = None, levels: Any = (0.6827, 0.95)) -> Any:
+        """Each marginal and each pair, for up to twelve names or expressions; by default six.
+
+        The shaded regions hold the probabilities `levels`.
+        """
+        from bayesinf.results.plots import pairs
+
+        return pairs.figure(self.solution, names, levels)
 
     def plot_priors(self, name: str, priors: Any, of: Any = None, ax: Any = None) -> Any:
         """The posterior under each of several priors. The arguments are as for `compare_priors`."""

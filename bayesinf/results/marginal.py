@@ -16,6 +16,9 @@ class Marginal:
     """What a fit says of a parameter or an expression.
 
     Each number is a float that also has `mc_error`. For a vector, each is an array.
+
+    For an angle, an interval begins within the range of the prior and runs upwards, past the cut
+    if need be. Quantiles and limits lie on the same turn as the median.
     """
 
     def __init__(self, quantity: Quantity) -> None:
@@ -53,7 +56,7 @@ class Marginal:
     @property
     def mean(self) -> Any:
         """Raises an ImproperError if the tail is too heavy for it to exist."""
-        return means.mean(self.quantity)
+        return probabilities.in_range(self.quantity, means.mean(self.quantity))[0]
 
     @property
     def std(self) -> Any:
@@ -67,7 +70,7 @@ class Marginal:
     @property
     def mode(self) -> Any:
         """The peak of the marginal density, which may be at a bound."""
-        return probabilities.mode(self.quantity)
+        return probabilities.in_range(self.quantity, probabilities.mode(self.quantity))[0]
 
     def quantile(self, q: Any) -> Any:
         """The value below which lies the probability `q`. A list of them gives an array."""
@@ -75,7 +78,8 @@ class Marginal:
 
     def interval(self, level: float = ONE_SIGMA, kind: str = "central") -> tuple[Any, Any]:
         """The "central" interval, with equal tails, or the "shortest" one."""
-        return probabilities.interval(self.quantity, level, kind)
+        ends = probabilities.interval(self.quantity, level, kind)
+        return probabilities.in_range(self.quantity, *ends)
 
     def regions(self, level: float = ONE_SIGMA) -> list[tuple[Any, Any]]:
         """The pieces of the shortest region, in order. A posterior with one peak has one."""

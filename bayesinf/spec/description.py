@@ -29,9 +29,11 @@ def _prior(parameter: Parameter) -> tuple[str, str]:
 
 def _sections(model: Parts) -> list[tuple[str, str, list[tuple[str, str]]]]:
     """Each has a title, the sign between the two sides of its rows, and its rows."""
+    held = model.observations.items()
     sections = [
-        ("Observations", ": ", [(name, str(o)) for name, o in model.observations.items()]),
+        ("Observations", ": ", [(name, str(o)) for name, o in held if not o.is_prior]),
         ("Priors", " ~ ", [_prior(parameter) for parameter in model.parameters.values()]),
+        ("Penalties", ": ", [(name, str(o)) for name, o in held if o.is_prior]),
         ("Correlations", ": ", [(", ".join(k), f"{r:.6g}") for k, r in model.correlations.items()]),
         ("Fixed", " = ", [(name, str(value)) for name, value in model.fixed.items()]),
     ]

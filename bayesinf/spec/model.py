@@ -36,6 +36,7 @@ from bayesinf.spec.network import network
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.parameter import Parameter, parameters_of
+from bayesinf.spec.spectrum import as_distribution
 from bayesinf.spec.units import Unit
 
 type Changes = Mapping[Any, Any] | None
@@ -48,7 +49,7 @@ class Model:
     `a + b` combines two experiments, which share parameters by name.
 
     Args:
-        observations: `Counts`, `Measurements` and so on, each with its own name.
+        observations: `Counts`, `Measurements` and so on, and any `Penalty`, each with its own name.
         correlations: Partial correlations of sources, as `{("jes_a", "jes_b"): 0.5}`.
         poi: The name of the parameter of interest, which reports put first.
 
@@ -205,6 +206,7 @@ class Model:
     def with_priors(self, priors: Changes = None, /, **named: Distribution) -> "Model":
         """Give parameters new priors."""
         new = changes(priors, named, self.parameters, "parameter")
+        new = {name: as_distribution(prior) for name, prior in new.items()}
 
         def rule(node: Expression) -> Expression:
             if isinstance(node, Parameter) and node.name in new:
@@ -261,6 +263,16 @@ class Model:
         poi = self.poi and new.get(self.poi, self.poi)
         annotations = self.annotations.renamed(new)
         return assemble(observations, correlating.normalise(*pairs), poi, self.fixed, annotations)
+
+    @property
+    def penalties(self) -> list[Observation]:
+        """Those of its observations that are factors of the prior."""
+        return [o for o in self.observations.values() if o.is_prior]
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether its prior is normalised."""
+        return not self.penalties and all(p.prior.is_proper for p in self.parameters.values())
 
     def advice_on(self, *parameters: str) -> str | None:
         """The remedy for an improper prior, if an observation made one of these parameters."""
@@ -389,7 +401,7 @@ def average(values: Any, errors: Any, labels: Any = None, scatter: Any = 0) -> M
     """
     unit = read(values, "Measurements 'values': values").unit
     shown = str(unit) if unit and unit.dimension else ""
-    if isinstance(scatter, Distribution):
+    if isinstance(scatter := as_distribution(scatter), Distribution):
         scatter = Parameter("scatter", scatter, unit=shown)
     mean = Parameter("mean", Flat(), unit=shown)
     return Model(

@@ -14,6 +14,7 @@ from bayesinf.spec.distributions.base import Bounded, Distribution
 from bayesinf.spec.expressions.columns import refuse_columns
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate_at, walk
+from bayesinf.spec.spectrum import Spectrum, as_distribution
 
 
 class Parameter(Expression):
@@ -21,7 +22,8 @@ class Parameter(Expression):
 
     Args:
         name: Within a model, one name is one parameter.
-        prior: A distribution. Its arguments may depend on other parameters.
+        prior: A distribution, or a weighted sum of them. Its arguments may depend on other
+            parameters.
         shape: For a vector, its length. By default, the shape of the prior's arguments.
         unit: Shown beside its values.
         label: Shown in place of the name in figures and tables.
@@ -33,12 +35,12 @@ class Parameter(Expression):
     def __init__(
         self,
         name: str,
-        prior: Distribution,
+        prior: Distribution | Spectrum,
         shape: int | Sequence[int] = (),
         unit: str = "",
         label: str = "",
     ) -> None:
-        name = check_name(name, "Parameter")
+        name, prior = check_name(name, "Parameter"), as_distribution(prior)
         if not isinstance(prior, Distribution):
             raise SpecError(
                 f"parameter {name!r}: the prior must be a distribution, "
@@ -133,6 +135,8 @@ def prior_moments(parameter: Parameter) -> tuple[Array, Array] | None:
         or prior.heavy_tailed
     ):
         return None
+    if prior.circle:
+        prior = prior.unrolled(np.array(prior.first_cut))
     z = np.linspace(-7, 7, 281)
     weights = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
     x = prior.quantile(np.multiply.outer(ndtr(z), np.ones(parameter.shape))).reshape(len(z), -1)

@@ -1,5 +1,6 @@
 """Spectra: yields times shapes."""
 
+from functools import singledispatch
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ class Spectrum(Component):
     """A sum such as `ns * bi.Normal(mass, width) + nb * bi.Exponential(tau)`.
 
     Each shape is normalised in the fitted range, so each yield is a number of events in it.
+    As a prior, and in `pdf`, `cdf`, `draw` and `plot`, it is a mixture: the yields are weights.
     """
 
     yields: tuple[Expression, ...]
@@ -89,6 +91,26 @@ class Spectrum(Component):
     def total(self) -> Expression:
         return apply("add", *self.yields)
 
+    def logpdf(self, x: Any) -> Any:
+        """The log density of the mixture."""
+        return as_distribution(self).logpdf(x)
+
+    def pdf(self, x: Any) -> Any:
+        """The density of the mixture, whose integral is 1."""
+        return as_distribution(self).pdf(x)
+
+    def cdf(self, x: Any) -> Any:
+        """The probability in the mixture of a value no larger than x."""
+        return as_distribution(self).cdf(x)
+
+    def draw(self, n: int, seed: Any = None) -> Any:
+        """n independent draws of the mixture."""
+        return as_distribution(self).draw(n, seed)
+
+    def plot(self, ax: Any = None, label: str | None = None) -> Any:
+        """The density of the mixture, as a matplotlib figure."""
+        return as_distribution(self).plot(ax, label)
+
     def name_of(self, term: int) -> str:
         """What a legend calls a term: its yield, or its shape if the yield is fixed."""
         size = self.yields[term]
@@ -124,6 +146,12 @@ class Spectrum(Component):
             )
             counts.append(size * shape.bin_probabilities(*ends))
         return apply("add", *counts[len(counts) > 1 :]).with_axes((binned(edges),))
+
+
+@singledispatch
+def as_distribution(given: Any) -> Any:
+    """What was given as a prior. A spectrum becomes a mixture, and all else stays as it is."""
+    return given
 
 
 def is_shape(given: Any) -> bool:

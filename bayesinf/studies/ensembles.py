@@ -23,8 +23,10 @@ from bayesinf.compiler.plan import require_model
 from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.results.estimate import ONE_SIGMA, check_level
 from bayesinf.results.fit import fit
-from bayesinf.spec.arrays import as_array
-from bayesinf.spec.model import Model
+from bayesinf.spec.arrays import Array, as_array
+from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.model import Model, require_known
+from bayesinf.spec.parameter import Parameter
 from bayesinf.studies.arguments import SIGMAS, attributes, band_of, scalar_name
 from bayesinf.studies.asimov_band import asimov_band
 from bayesinf.studies.fingerprint import fingerprint
@@ -39,6 +41,30 @@ def _check_count(n: Any) -> int:
     if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_TOYS:
         raise SpecError(f"n is {n!r}, but it must be a whole number from 1 to {MOST_TOYS}")
     return int(n)
+
+
+def _element(model: Model, wanted: Any) -> tuple[str, tuple[int, ...]]:
+    """The name of a parameter, and the index of the one element of it that is wanted."""
+    if not (isinstance(wanted, Expression) and wanted.op == "take" and not wanted.shape):
+        return scalar_name(model, wanted), ()
+    whole, place = wanted.children
+    whole = whole.children[0] if whole.op == "flatten" else whole
+    if not isinstance(whole, Parameter):
+        return scalar_name(model, wanted), ()
+    require_known([whole.name], require_model(model, "a study").parameters, "parameter")
+    return whole.name, tuple(map(int, np.unravel_index(int(np.asarray(place)), whole.shape)))
+
+
+def _varied(model: Model, truth: Any, name: str, element: tuple[int, ...], values: Array) -> Array:
+    """The true parameter at each value of one element. A fit gives the others their medians."""
+    if not element:
+        return values
+    source = Truth(model, truth)
+    if name not in {*source.given, *source.draws}:
+        raise SpecError(f"to vary one element of {name!r}, give all of it in the truth")
+    wholes = np.array([source.centre()[name]] * len(values))
+    wholes[:, *element] = values
+    return wholes
 
 
 def _toys(
@@ -148,33 +174,38 @@ def coverage(
 
     The columns are `coverage`, its `error`, and the number of toys that `failed`, which count as
     not covering. `kind` is "central", "shortest", or "upper" for an upper limit.
+    `name` may be one element of a vector, as in `spectrum[2]`, whose others the truth gives.
     """
-    name, level, n = scalar_name(model, name), check_level(level), _check_count(n)
-    values = as_array(values, "values").ravel()
+    (name, element), level, n = _element(model, name), check_level(level), _check_count(n)
+    values, circle = as_array(values, "values").ravel(), model.parameters[name].prior.circle
     check_choice(kind, "kind", ("central", "shortest", "upper"))
     if not len(values):
         raise SpecError(f"coverage needs at least one true value of {name!r}")
 
     def ends(found: Any) -> dict[str, float]:
-        marginal = found[name]
+        marginal = found[name][element] if element else found[name]
+        # The limit of an angle is the end of the arc that begins at its cut.
+        start = marginal.quantity.cuts[0].place if circle else -np.inf
         pair = (
-            (-np.inf, marginal.upper_limit(level))
+            (start, marginal.upper_limit(level))
             if kind == "upper"
             else marginal.interval(level, kind)
         )
         return {"lower": pair[0], "upper": pair[1]}
 
-    truths = [Truth(model, truth, {name: value}) for value in values]
+    truths = [Truth(model, truth, {name: v}) for v in _varied(model, truth, name, element, values)]
     table = _toys(model, truths, n, ends, Options.of(options))
     lower, upper = (
         table.reindex(columns=["lower", "upper"]).to_numpy(float).T.reshape(2, len(values), n)
     )
-    covered = ((lower <= values[:, None]) & (values[:, None] <= upper)).sum(1)
+    true = lower + (values[:, None] - lower) % circle.period if circle else values[:, None]
+    covered = ((lower <= true) & (true <= upper)).sum(1)
     # Half a toy either way keeps the error from vanishing when all or none cover.
     share = (covered + 0.5) / (n + 1)
     columns = {"coverage": covered / n, "error": np.sqrt(share * (1 - share) / n)}
     failed = table.failed.to_numpy().reshape(len(values), n).sum(1)
-    result = pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=name))
+    title = f"{name}{list(element) or ''}"
+    result = pd.DataFrame(columns | {"failed": failed}, pd.Index(values, name=title))
     result.attrs = attributes(model, name, level)
     return result
 

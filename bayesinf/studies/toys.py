@@ -7,9 +7,9 @@ import numpy as np
 
 from bayesinf.compiler.density import check_point
 from bayesinf.compiler.plan import require_model
-from bayesinf.errors import SpecError
+from bayesinf.errors import ImproperError, SpecError
 from bayesinf.fitting.arguments import check_seed
-from bayesinf.results.fit import Fit
+from bayesinf.results.fit import Fit, fit
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.distributions.continuous import Normal
 from bayesinf.spec.expressions.expression import Constant
@@ -31,7 +31,7 @@ class Truth:
 
     Attributes:
         source: The truth, as a checkpoint knows it.
-        draws: The posterior draws of the parameters that follow the fit.
+        draws: Those of the parameters that follow the fit, or else a prior that has a penalty.
         left: The parameters that are drawn from their priors, each after those that it depends on.
     """
 
@@ -49,15 +49,39 @@ class Truth:
             fitted = truth.model.parameters.keys() | truth.model.fixed.keys()
             _require_same_parameters(model, truth.model)
             shared = [k for k in model.parameters if k in fitted and k not in self.following]
-            self.draws = {name: truth[name].draws for name in shared}
+            self.draws = {name: _draws(truth, name) for name in shared}
             check_point(model, {name: draws[0] for name, draws in self.draws.items()})
-        known = self.given.keys() | self.draws.keys()
-        needed = set(names(*(e for o in model.observations.values() for e in o.toy_inputs)))
-        self.left: list[Parameter] = []
-        for name, parameter in reversed(list(model.parameters.items())):
+        self.left = self._still_needed()
+        if model.penalties and self.left:
+            self.draws |= self._penalised_draws()
+            self.left = self._still_needed()
+
+    def _still_needed(self) -> list[Parameter]:
+        known, left = self.given.keys() | self.draws.keys(), list[Parameter]()
+        needed = set(names(*(e for o in self.model.observations.values() for e in o.toy_inputs)))
+        for name, parameter in reversed(list(self.model.parameters.items())):
             if name in needed and name not in known:
                 needed |= names(*parameter.needs).keys()
-                self.left.insert(0, parameter)
+                left.insert(0, parameter)
+        return left
+
+    def _penalised_draws(self) -> dict[str, Array]:
+        """A penalty is a part of the prior, so what it holds is drawn from a fit of it alone."""
+        prior = self.model.with_observations(self.model.penalties)
+        prior = prior.fix({k: v for k, v in self.given.items() if k in prior.parameters})
+        if not (wanted := [p.name for p in self.left if p.name in prior.parameters]):
+            return {}
+        reason = "a Penalty ties it to parameters that follow the fit"
+        if self.draws.keys().isdisjoint(prior.parameters):
+            try:
+                found = fit(prior, seed=0, progress=False)
+                return {name: _draws(found, name) for name in prior.parameters}
+            except ImproperError:
+                reason = "its prior is improper, even with the Penalty"
+        raise SpecError(
+            f"the truth needs a value for {wanted[0]!r}, since {reason}; give one, or give a fit "
+            "of this model as the truth"
+        )
 
     def require_proper(self, parameters: list[Parameter]) -> None:
         for parameter in parameters:
@@ -74,7 +98,12 @@ class Truth:
                 )
 
     def _known(self, index: int) -> dict[str, Any]:
-        return {name: draws[index % len(draws)] for name, draws in self.draws.items()} | self.given
+        return self._wrapped({k: d[index % len(d)] for k, d in self.draws.items()}) | self.given
+
+    def _wrapped(self, point: dict[str, Any]) -> dict[str, Any]:
+        """A model sees each angle within the range of its prior."""
+        circles = {name: self.model.parameters[name].prior.circle for name in point}
+        return point | {k: circle.wrapped(point[k]) for k, circle in circles.items() if circle}
 
     def point(self, rng: np.random.Generator) -> dict[str, Any]:
         point, joint = self._known(int(rng.integers(2**62))), self.model.correlated
@@ -99,7 +128,7 @@ class Truth:
         point |= {
             k: d.mean(0) for k, d in self.draws.items() if self.model.parameters[k].prior.event_ndim
         }
-        point |= self.given
+        point = self._wrapped(point) | self.given
         joint = self.model.correlated
         if known := {name: float(point[name]) for name in joint.names if name in point}:
             # Each source that is left has a conditional normal prior, or else just one value.
@@ -120,6 +149,14 @@ class Truth:
             else:
                 point[parameter.name] = _peak(parameter, point)
         return point
+
+
+def _draws(found: Fit, name: str) -> Array:
+    """Those of an angle lie on one turn about their median, so that it can be taken again."""
+    quantity = found[name].quantity
+    return quantity.unrolled(quantity.draws.reshape(-1, quantity.expression.size)).reshape(
+        -1, *quantity.shape
+    )
 
 
 def _require_same_parameters(model: Model, fitted: Model) -> None:

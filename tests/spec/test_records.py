@@ -9,6 +9,7 @@ from bayesinf.spec.observations.tabulated import GridLikelihood
 
 # A change to this table changes the format of saved fits, and needs a migration.
 FIELDS = {
+    "Angle": "lower upper",
     "Asymmetric": "plus minus",
     "AtLeast": "sigmas",
     "Bernstein": "lower upper coefficients span",
@@ -36,12 +37,14 @@ FIELDS = {
     "LogNormal": "lower upper median factor",
     "LogUniform": "lower upper",
     "Measurements": "name labels values errors expected scatter upper_limits lower_limits "
-    "scatter_pulls",
+    "scatter_pulls period",
+    "Mixture": "weights parts",
     "MultivariateNormal": "mean covariance",
     "Normal": "lower upper mean sigma",
     "NormalMixture": "weights means sigmas",
     "Outliers": "sigmas fraction inflation",
     "PartialCorrelation": "concentration",
+    "Penalty": "name labels log_likelihood",
     "PowerLaw": "index lower upper",
     "Shape": "lower upper formula",
     "Sideband": "lower upper counts scale",
@@ -57,6 +60,8 @@ FIELDS = {
 
 def everything():
     priors = [
+        bi.Angle(0, 360),
+        0.3 * bi.Normal(0, 1) + 0.7 * bi.Gamma(2, 3),
         bi.Beta(2, 3),
         bi.Cauchy(1, 2, lower=0),
         bi.Exponential(2),
@@ -101,6 +106,7 @@ def everything():
             y_errors=1, x_errors={"u": 0.2, "v": bi.AtLeast(1)}, xy_correlation={("u", "y"): 0.3},
         ),
         bi.Likelihood("more", -(m**2) * bi.Parameter("gone", bi.Flat())),
+        bi.Penalty("small", -(m**2)),
         GridLikelihood.of("grid", [m], [np.arange(4.0)], -np.arange(4.0)),
         poi="m",
     ).fix(gone=2)  # fmt: skip

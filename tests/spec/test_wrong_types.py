@@ -23,6 +23,7 @@ CALLS = {
     bi.ErrorOnError: {"sigmas": 1, "dof": 3, "relative": None},
     bi.Outliers: {"sigmas": 1, "fraction": 0.1, "inflation": 3},
     bi.Bernstein: {"coefficients": [1, 2], **CUT},
+    bi.Angle: {"lower": 0, "period": 360},
     bi.Beta: {"a": 1, "b": 2, **CUT},
     bi.Cauchy: {"centre": 0, "half_width": 1, **CUT},
     bi.CrystalBall: {"mean": 0, "sigma": 1, "alpha": 1, "n": 3, **CUT},
@@ -60,7 +61,9 @@ CALLS = {
         "x": 1,
     },
     bi.Likelihood: {"name": "c", "log_likelihood": M},
+    bi.Penalty: {"name": "c", "log_density": M},
     bi.Measurements: {
+        "period": 360,
         "name": "c",
         "values": [1, 2],
         "errors": 1,

@@ -121,20 +121,29 @@ class Landscape:
             new = self.peaks.climb(*self._images(new.rows(heavy)))
 
     def _images(self, found: Summit) -> tuple[Array, Array]:
-        """Each peak with signs flipped or alike coordinates swapped, and its basis."""
+        """Each peak with signs flipped, angles turned or coordinates swapped, and its basis."""
         space, paired = self.peaks.space, self.searched[:_MOST_PAIRED]
         priors, pairs = space.target.priors, list(map(list, combinations(paired, 2)))
         x, images = space.evaluate(found.u).x, []
         for flipped in [*([i] for i in self.searched), *pairs, self.searched]:
             images.append(x.copy())
             images[-1][:, flipped] *= -1
+        periods = np.broadcast_to(space.target.periods, space.size)
+        angles = self.searched[periods[self.searched] > 0]
+        for turned in [*([i] for i in angles), *(p for p in pairs if periods[p].all())]:
+            images.append(x.copy())
+            images[-1][:, turned] += periods[turned] / 2
+        for i in angles:  # A peak at one end of an angle's range goes on at the other.
+            images.append(x.copy())
+            images[-1][:, i] = priors.lower[i] + priors.upper[i] - x[:, i]
         # After a swap the easy coordinates must follow, so its height says nothing yet.
         is_swap = [False] * len(images)
         for i, j in pairs:
             images.append(x.copy())
             images[-1][:, [i, j]] = x[:, [j, i]]
             is_swap.append(np.array_equal(*priors.quantiles[:, [i, j]].T, equal_nan=True))
-        points = np.concatenate(images)
+        points, cuts = np.concatenate(images), priors.lower[angles]
+        points[:, angles] = cuts + (points[:, angles] - cuts) % periods[angles]
         parents, untested = np.tile(np.arange(len(x)), len(images)), np.repeat(is_swap, len(x))
         inside = np.flatnonzero(priors.contains(points))
         u = space.coordinates(points[inside])

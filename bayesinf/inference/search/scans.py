@@ -108,7 +108,18 @@ def first_knots(space: Space, u: Array, position: int, sigma: float, across: Arr
     values = np.concatenate([scaled, u[position] + sigma * _NEAR_PEAK])
     reach = np.abs(values - u[position]) < DEPTH * sigma
     within = reach | ((values > across[0]) & (values < across[-1]))
-    return np.unique(np.concatenate([across, values[within & np.isfinite(values)]]))
+    marks = _landmarks(space, u, position)
+    return np.unique(np.concatenate([across, marks, values[within & np.isfinite(values)]]))
+
+
+def _landmarks(space: Space, u: Array, position: int) -> Array:
+    """A narrow part of a prior can lie between all its quantiles, so it has knots of its own."""
+    if space.target.landmarks is None:
+        return np.zeros(0)
+    values = space.target.landmarks(x := space.evaluate(u).x, position)
+    points = np.tile(x, (len(values), 1))
+    points[:, position] = values
+    return space.coordinates(space.target.priors.inside(points))[:, position]
 
 
 def _resolved_line(

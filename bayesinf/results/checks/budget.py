@@ -17,6 +17,7 @@ from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import means
 from bayesinf.results.summaries.quantity import quantities_of
 from bayesinf.spec.arrays import Array
+from bayesinf.spec.circles import short_way
 from bayesinf.spec.distributions.vectors import MultivariateNormal
 from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import evaluate_at
@@ -41,7 +42,7 @@ def _constrained(solution: Solution) -> dict[str, tuple[Array, Array]]:
         lower, upper = (np.asarray(end) for end in prior.support)
         if isinstance(prior, MultivariateNormal):
             found[name] = prior.peak.value, np.sqrt(np.diag(prior.covariance.value))
-        elif ((prior.peak.value > lower) & (prior.peak.value < upper)).any():
+        elif prior.circle or ((prior.peak.value > lower) & (prior.peak.value < upper)).any():
             if (key := (prior, parameter.shape)) not in known:
                 known[key] = prior_moments(parameter)
             if known[key] is not None:
@@ -57,7 +58,9 @@ def _by_batch(solution: Solution, values: Array) -> Array:
 
 
 def _in_sigmas(solution: Solution, name: str, mean: Array, sigma: Array) -> Array:
-    return (solution.sample_values[name].reshape(solution.sample_values.count, -1) - mean) / sigma
+    shifts = solution.sample_values[name].reshape(solution.sample_values.count, -1) - mean
+    circle = solution.model.parameters[name].prior.circle
+    return (short_way(shifts, circle.period) if circle else shifts) / sigma
 
 
 @quietly()

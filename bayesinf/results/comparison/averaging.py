@@ -8,7 +8,7 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.inference.sample import Sample
 from bayesinf.results.summaries.quantity import Pair, Quantity
-from bayesinf.spec.arrays import Array, frozen
+from bayesinf.spec.arrays import Array
 
 
 class Averaged(Quantity):
@@ -39,7 +39,7 @@ class Averaged(Quantity):
         raise SpecError("index the parameter first: comparison.marginal(parameter[index])")
 
     @cached_property
-    def values(self) -> Array:
+    def evaluated(self) -> Array:
         return np.concatenate([part.values for part in self._parts])
 
     @cached_property
@@ -47,6 +47,8 @@ class Averaged(Quantity):
         return np.any([part.missing for part in self._parts], axis=0)
 
     def support(self, element: int) -> Pair:
+        if self.circle:
+            return super().support(element)
         free = [m.support(element) for m in self._parts if m.expression.op != "constant"]
         ends = np.array([*free, (self.values[:, element].min(), self.values[:, element].max())])
         return ends[:, 0].min(), ends[:, 1].max()
@@ -62,7 +64,7 @@ class Averaged(Quantity):
     @property
     def draws(self) -> Array:
         chosen = self.sample.resampled(4000, np.random.default_rng(self.solution.seed))
-        return frozen(self.values[chosen].reshape(-1, *self.shape))
+        return self._as_draws(self.values[chosen])
 
     @cached_property
     def ess(self) -> Any:

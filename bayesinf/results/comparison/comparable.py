@@ -11,11 +11,12 @@ from bayesinf.spec.model import Model
 
 
 def require_comparable(models: Sequence[Model]) -> None:
-    """They must be about the same data, and their improper priors must cancel."""
+    """They must be about the same data, and their improper priors and penalties must cancel."""
     for other in models[1:]:
         _require_same_data(models[0], other)
         _require_cancelling(models[0], other)
         _require_cancelling(other, models[0])
+        _require_same_penalties(models[0], other)
 
 
 def _points(model: Model) -> dict[str, Any]:
@@ -55,6 +56,21 @@ def _named(model: Model, kind: str) -> str:
 
 def _different(detail: str) -> SpecError:
     return SpecError(f"odds need both hypotheses to be about the same data, but {detail}")
+
+
+def _require_same_penalties(a: Model, b: Model) -> None:
+    """Their normaliser depends on them, and on the joint prior of the parameters in them."""
+
+    def normaliser(model: Model) -> Any:
+        alone = model.with_observations(model.penalties) if model.penalties else None
+        return sorted(p.pointwise.digest for p in model.penalties), alone and alone.correlations
+
+    if normaliser(a) != normaliser(b):
+        raise ImproperError(
+            f"there are no odds, because the Penalty {(a.penalties + b.penalties)[0].name!r} is "
+            "not normalised, and does not cancel. Give both hypotheses the same penalties, on "
+            "parameters with the same priors; or write it as a prior, such as bi.MultivariateNormal"
+        )
 
 
 def _require_cancelling(model: Model, other: Model) -> None:

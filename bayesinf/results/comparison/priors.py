@@ -128,4 +128,6 @@ def _extends(old: Plan, new: Plan, changed: list[str]) -> bool:
         lower, upper = (bound[old.layout.positions[name]] for bound in new.bounds)
         if (lower < low).any() or (upper > high).any() or prior.has_gaps:
             return False
+        if new.model.parameters[name].prior.has_parts:
+            return False
     return True

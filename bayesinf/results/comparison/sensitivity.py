@@ -15,13 +15,14 @@ from bayesinf.results.summaries.evidence import evidence
 from bayesinf.results.summaries.quantity import quantity_of
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.spectrum import Spectrum
 
 
 def each(
     solution: Solution, name: Any, priors: Any, watched: Any
 ) -> Iterator[tuple[Any, Solution]]:
     """The fit under each of a list or a dict of priors, with its label."""
-    if isinstance(priors, Distribution):
+    if isinstance(priors, Distribution | Spectrum):
         priors = [priors]
     if (
         isinstance(priors, Expression)
@@ -54,7 +55,7 @@ def compare_priors(
         limit = probabilities.limit(quantity, level, "upper")
         numbers = [
             probabilities.median(quantity),
-            *probabilities.interval(quantity),
+            *probabilities.in_range(quantity, *probabilities.interval(quantity)),
             limit,
             log_evidence,
         ]

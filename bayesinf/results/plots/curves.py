@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator, splev, splrep
 from scipy.ndimage import uniform_filter1d
+from scipy.special import ndtr, ndtri
 
 from bayesinf.inference.sample import Ranked, Sample, batch_error
 from bayesinf.inference.smoothing import Smoothed
@@ -19,7 +20,8 @@ from bayesinf.spec.distributions import plotting
 _FEWEST = 400
 
 
-def density(quantity: Quantity, label: str) -> Density:
+def density(quantity: Quantity, label: str, tail: float = 0.0) -> Density:
+    """The curve across the bulk; or if a `tail` is given, out to that probability on each side."""
     if quantity.is_discrete:
         x, y = np.array(list(probabilities.of_each_value(quantity).items()), float).T
         return Density(x, y, label, discrete=True)
@@ -39,7 +41,10 @@ def density(quantity: Quantity, label: str) -> Density:
         return Ranked(part, values[chosen])
 
     ranked = quantity.ranked(0) if smooth.all() else among(smooth, values)
-    x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support, ranked.values[0] > 0)
+    is_positive = ranked.values[0] > 0 and not quantity.circle
+    x, log = plotting.grid(ranked.value_at(plotting.LEVELS), support, is_positive)
+    if tail:
+        x = np.union1d(x, ranked.value_at(ndtr(ndtri(tail) * np.linspace(-1, 1, 300))))
     if log:
         with np.errstate(divide="ignore", invalid="ignore"):
             x, values, support = np.log(x), np.log(values), tuple(np.log(np.maximum(support, 0)))

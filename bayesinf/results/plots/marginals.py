@@ -1,4 +1,4 @@
-"""Marginals: alone, under several priors, and in pairs."""
+"""Marginals: alone, and under several priors."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,26 +6,18 @@ from typing import Any
 import numpy as np
 
 from bayesinf.arguments import check_choice, check_flag
-from bayesinf.errors import SpecError
-from bayesinf.inference.sample import BATCHES
 from bayesinf.report import rounding
-from bayesinf.report.figures import corner, densities, rows
+from bayesinf.report.figures import densities, rows
 from bayesinf.report.figures.canvas import percent, raised
-from bayesinf.report.figures.contours import Variable
 from bayesinf.report.figures.densities import Density
 from bayesinf.results.comparison import sensitivity
 from bayesinf.results.estimate import level_of
 from bayesinf.results.plots.curves import density
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import probabilities
-from bayesinf.results.summaries.quantity import Quantity, quantities_of, quantity_of
-from bayesinf.results.summaries.verdict import leading
+from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions import plotting
 
-MOST_IN_CORNER = 12
-_USUAL_IN_CORNER = 6
-# More points than this would not show in a contour.
-_CONTOURED = 12_000
 _KINDS = ("central", "shortest", "upper", "lower")
 
 
@@ -69,8 +61,12 @@ def _each_element(quantity: Quantity, ax: Any, level: float, kind: str, label: A
     else:
         values, ends = (
             np.ravel(probabilities.median(quantity)),
-            np.reshape(probabilities.interval(quantity, level, kind), (2, -1)),
+            np.array(probabilities.interval(quantity, level, kind)).reshape(2, -1),
         )
+        if quantity.circle:  # A shortest interval may have been found on another turn.
+            ends += quantity.circle.period * np.rint(
+                (values - ends.mean(0)) / quantity.circle.period
+            )
         words, marker = f"Median and {percent(level)} {kind} interval", "o"
     labels = words if label is None else str(label), quantity.label, quantity.unit
     return rows.elements(np.asarray(values), ends, marker, *labels, ax)
@@ -92,9 +88,14 @@ def _shaded(quantity: Quantity, level: float, kind: str) -> tuple[str, list[Any]
     pieces = (
         probabilities.regions(quantity, level)
         if kind == "shortest"
-        else [probabilities.interval(quantity, level)]
+        else [probabilities.in_range(quantity, *probabilities.interval(quantity, level))]
     )
     ends = f": {written(pieces[0][0])} to {written(pieces[0][1])}" if len(pieces) == 1 else ""
+    if circle := quantity.circle:  # A piece may run off one end of the curve and on at the other.
+        starts = [(quantity.unrolled(np.array(low), 0), high - low) for low, high in pieces]
+        pieces = [
+            (a - turn, a + length - turn) for a, length in starts for turn in (0, circle.period)
+        ]
     return f"{percent(level)} {kind}{ends}", pieces
 
 
@@ -104,41 +105,15 @@ def under_priors(solution: Solution, name: Any, priors: Any, of: Any, ax: Any) -
         (k, quantity_of(f, watched)) for k, f in sensitivity.each(solution, name, priors, watched)
     ]
     curves = [density(quantity, str(label)) for label, quantity in labelled]
+    if circle := labelled[0][1].circle:  # Medians on the two sides of the cut are a turn apart.
+        peaks = np.array([curve.x[curve.y.argmax()] for curve in curves])
+        shifts = circle.period * np.rint((peaks[0] - peaks) / circle.period)
+        curves = [
+            replace(curve, x=curve.x + shift) if quantity.circle else curve
+            for curve, shift, (_, quantity) in zip(curves, shifts, labelled, strict=True)
+        ]
     x = np.unique(np.concatenate([curve.x for curve in curves]))
     pairs = zip(labelled, curves, strict=True)
     shown = [_prior(quantity, curve, x, "Priors") for (_, quantity), curve in pairs]
     first = labelled[0][1]
     return densities.figure(curves, first.label, first.unit, ax, shown if of is None else ())
-
-
-def pairs(solution: Solution, quantities: Any) -> Any:
-    if quantities is None:
-        chosen = [p.name for p in leading(solution) if p.size <= MOST_IN_CORNER]
-        marginals = _elements(solution, chosen)[:_USUAL_IN_CORNER]
-    else:
-        marginals = _elements(solution, quantities)
-    if not 1 <= len(marginals) <= MOST_IN_CORNER:
-        raise SpecError(
-            f"a corner plot takes 1 to {MOST_IN_CORNER} numbers, and there are {len(marginals)}; "
-            "give a list of names, or of elements such as parameter[0]"
-        )
-    titles = [
-        "" if m.is_discrete else f"${probabilities.rounded(m, 0).latex()}$" for m in marginals
-    ]
-    sample, effective = marginals[0].sample, min(_CONTOURED, *(m.ess for m in marginals))
-    # Whole batches keep the evenness of quasi-random points, which resampling would lose.
-    batches = BATCHES * _CONTOURED * (sample.weights @ sample.weights)
-    weights = sample.weights[chosen := np.flatnonzero(sample.batch < batches)]
-    if len(chosen) > 3 * _CONTOURED:
-        chosen = np.sort(sample.resampled(_CONTOURED, np.random.default_rng(0)))
-        weights = np.full(_CONTOURED, 1 / _CONTOURED)
-    variables = [
-        Variable(m.values[chosen, 0], density(m, m.label), probabilities.interval(m), m.unit, title)
-        for m, title in zip(marginals, titles, strict=True)
-    ]
-    return corner.figure(variables, weights, effective)
-
-
-def _elements(solution: Solution, quantities: Any) -> list[Quantity]:
-    whole = quantities_of(solution, quantities)
-    return [m[index] if index else m for m in whole for index in np.ndindex(m.shape)]

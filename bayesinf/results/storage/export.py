@@ -84,7 +84,8 @@ def to_arviz(
             texts = {"units": parameter.unit, "long_name": parameter.label}
             attributes = {k: storable(text) for k, text in texts.items() if text}
             groups["posterior"][key] = variable(key, values[name]).assign_attrs(attributes)
-    for name, observation in list(solution.model.observations.items())[:variables]:
+    observed = [(k, o) for k, o in solution.model.observations.items() if not o.is_prior]
+    for name, observation in observed[:variables]:
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
         needed = functions_in(*observation.expressions)

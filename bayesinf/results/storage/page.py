@@ -13,9 +13,9 @@ from bayesinf.report import html, rounding
 from bayesinf.results.checks import budget, goodness, impacts, yields
 from bayesinf.results.comparison.odds import Odds
 from bayesinf.results.estimate import ONE_SIGMA
-from bayesinf.results.plots import marginals, observations, sources
-from bayesinf.results.plots.marginals import MOST_IN_CORNER
+from bayesinf.results.plots import marginals, observations, pairs, sources
 from bayesinf.results.plots.observations import MOST_PANELS, drawable
+from bayesinf.results.plots.pairs import MOST_IN_CORNER
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import display, tables, verdict
 from bayesinf.results.summaries.evidence import evidence
@@ -123,7 +123,7 @@ def _posterior(solution: Solution) -> Iterator[html.Html]:
         draw = partial(marginals.figure, quantity_of(solution, parameter.name))
         yield from _image(draw, f"The posterior of {parameter.name}")
     if sum(parameter.size for parameter in parameters if parameter.size <= MOST_IN_CORNER) > 1:
-        yield from _image(partial(marginals.pairs, solution, None), "Corner plot")
+        yield from _image(partial(pairs.figure, solution), "Corner plot")
     if parameters:
         yield _table(tables.summary(solution, ONE_SIGMA, [p.name for p in parameters]))
 

@@ -12,8 +12,10 @@ from bayesinf.inference.search.survey import survey_from
 from bayesinf.inference.target import quietly
 from bayesinf.report.progress import Progress
 from bayesinf.results.summaries import rare_values
+from bayesinf.results.summaries.probabilities import THIN_ARC
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import frozen
+from bayesinf.spec.distributions.circular import TabulatedAngle
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.distributions.tabulated import Tabulated
 
@@ -36,12 +38,13 @@ def as_prior(quantity: Quantity) -> Tabulated | Discrete:
     fine = np.unique(np.interp(np.arange(places[-1] + 1), places, x))
     density = np.exp(np.interp(fine, x, logs - logs.max()))
     kept = np.unique(np.linspace(0, len(x) - 1, _MOST_COLUMNS).round().astype(int))
-    return Tabulated(
+    table = Tabulated(
         fine,
         density,
         guessed=frozen(np.interp(fine, x, guessed)) if guessed.any() else None,
         deviations=frozen(np.vstack([x, deviations])[:, kept]) if deviations.any() else None,
     )
+    return TabulatedAngle.of(table, quantity.circle) if quantity.circle else table
 
 
 def _discrete(quantity: Quantity) -> Discrete:
@@ -64,11 +67,12 @@ def _discrete(quantity: Quantity) -> Discrete:
 def _by_slices(quantity: Quantity) -> MarginalDensity | None:
     """For a parameter that was sampled as it stands."""
     solution, parameter = quantity.solution, quantity.own_parameter
-    if parameter is None or parameter.name not in solution.plan.layout.positions:
+    if parameter is None or solution.posterior.failure:
         return None
-    if solution.posterior.failure:
+    name = solution.plan.angles.get(parameter.name, [parameter.name])[0]
+    if name not in solution.plan.layout.positions:
         return None
-    position = solution.plan.layout.positions[parameter.name].reshape(1)
+    position = solution.plan.layout.positions[name].reshape(1)
     rng = np.random.default_rng([solution.seed, 8])
     modes = solution.posterior.modes
     with Progress(None) as bar, in_the_models_words(solution.plan):
@@ -82,7 +86,10 @@ def _by_slices(quantity: Quantity) -> MarginalDensity | None:
 
 
 def _from_sample(quantity: Quantity) -> MarginalDensity:
+    quantity = quantity.opened(THIN_ARC)
     smoothed = quantity.smoothed(0)
     x, logs, guessed = smoothed.with_tails()
+    kept = quantity.unrolled(x, 0) == x  # The tails of an angle end where they meet.
+    x, logs, guessed = x[kept], logs[kept], guessed[kept]
     deviations = np.array([np.interp(x, smoothed.centres, row) for row in smoothed.deviations])
     return MarginalDensity(x, logs, deviations, guessed)

@@ -19,6 +19,12 @@ def log_integral(solution: Solution) -> Estimate:
 
 def evidence(solution: Solution) -> Evidence:
     """The probability of the data under the model. It needs proper priors."""
+    for penalty in solution.model.penalties:
+        raise ImproperError(
+            f"there is no evidence, because the Penalty {penalty.name!r} is not normalised. It "
+            "cancels in bi.odds if both hypotheses have it; or else write it as a prior, such as "
+            "bi.MultivariateNormal"
+        )
     for name, parameter in solution.model.parameters.items():
         if not parameter.prior.is_proper:
             if advice := solution.model.advice_on(name):

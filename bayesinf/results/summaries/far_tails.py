@@ -21,11 +21,14 @@ from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
 from bayesinf.results.solution import Solution, solve
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import Array
+from bayesinf.spec.circles import Circle
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.expressions.expression import Constant, Expression
+from bayesinf.spec.expressions.graph import replacing
 from bayesinf.spec.expressions.shaping import ravel
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
+from bayesinf.spec.parameter import Parameter
 
 # A fit has reached a region once this share of its weight lies inside.
 _REACHED = 0.15
@@ -109,6 +112,13 @@ def _region(
     nearest = distances(quantity.values[:, element], low, high).argmin()
     start = {name: solution.sample_values[name][nearest] for name in solution.model.parameters}
     prior = None if quantity.own_parameter is None or quantity.shape else quantity.own_prior
+    if circle := quantity.circle:
+        turn = Circle(quantity.cuts[element].place, circle.period)
+        expression, lower, upper = turn.wrapped(expression), turn.lower, turn.lower + turn.period
+        if low >= upper or high <= lower:
+            return None
+        if isinstance(prior, Uniform):
+            return _arc(quantity, circle, max(low, lower), min(high, upper), start)
     if isinstance(prior, Flat | Uniform):
         # New bounds are only new numbers, so nothing need be compiled again.
         low, high = max(low, lower), min(high, upper)
@@ -139,6 +149,20 @@ def _region(
         width /= short if short > 1.5 else _STEEPER
         start = {name: fitted.sample_values[name][apart.argmin()] for name in start}
     return None
+
+
+def _arc(
+    quantity: Quantity, circle: Circle, low: float, high: float, start: dict[str, Array]
+) -> tuple[Sample, Integral] | None:
+    """The same for an angle with a uniform prior, which is kept to an arc."""
+    solution, name = quantity.solution, quantity.name
+    on_arc = Parameter(name, Uniform(low, high))
+    model = solution.model.transformed(replacing({name: circle.wrapped(on_arc)}))
+    start[name] = np.clip(
+        quantity.unrolled(start[name], 0), *np.nextafter([low, high], [high, low])
+    )
+    fitted = _fitted(solution, model, start)
+    return _within(Quantity(fitted, on_arc), low, high, np.log(circle.period / (high - low)))
 
 
 def _fitted(solution: Solution, model: Model, start: dict[str, Array]) -> Solution:

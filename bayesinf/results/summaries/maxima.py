@@ -54,7 +54,7 @@ def _maximum(located: Located, plan: Plan) -> Maximum:
     with quietly():
         guesses = from_priors(target.priors, rng.uniform(0.2, 0.8, (drawn.count, size)))
         for name, index in plan.layout.positions.items():
-            if name in located.model.parameters:
+            if name in located.model.parameters or name in located.plan.layout.positions:
                 guesses[:, index] = drawn[name]
             elif name.endswith(".leading"):
                 guesses[:, index] = drawn[name.removesuffix(".leading")][..., :-1]
@@ -74,6 +74,7 @@ def best_log_likelihood(solution: Solution) -> float:
     rewrites: list[Rewrite] = [
         choices.condensing,
         decorrelate,
+        choices.unrolling,
         weighted,
         partial(sum_discrete, maximise=True),
     ]
@@ -109,7 +110,7 @@ class Laplace:
 
     @property
     def log_evidence(self) -> float:
-        """The Gaussian's integral, or NaN if a prior is improper."""
+        """The Gaussian's integral, or NaN if a prior is improper or there is a penalty."""
         self._need_peak()
         return self._log_evidence
 
@@ -124,6 +125,7 @@ def laplace(located: Located) -> Laplace:
         choices.true_x,
         choices.condensing,
         decorrelate,
+        choices.unrolling,
         weighted,
         sum_discrete,
     ]
@@ -141,13 +143,14 @@ def laplace(located: Located) -> Laplace:
         return Laplace(mode, None, np.nan)
     # What was reparametrised is linear in what was maximised.
     moved = plan.values(found.x + found.shape.root.T, 0)
+    sampled = [plan.angles[k][0] if k in plan.angles else k for k in kept]
     root = np.hstack(
         [np.zeros((len(found.x), 0))]
-        + [(moved[k] - mode[k]).reshape(len(found.x), -1) for k in kept]
+        + [(moved[k] - at_mode[k]).reshape(len(found.x), -1) for k in sampled]
     )
     index = [e for name in kept for e in element_names(name, np.shape(mode[name]))]
     log_evidence = found.log_density + found.shape.log_volume + len(found.x) * LOG_ROOT_2PI
-    is_proper = all(parameter.prior.is_proper for parameter in located.model.parameters.values())
+    is_proper = located.model.has_evidence
     return Laplace(
         mode, pd.DataFrame(root.T @ root, index, index), log_evidence if is_proper else np.nan
     )

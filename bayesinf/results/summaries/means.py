@@ -19,7 +19,7 @@ def moment(quantity: Quantity, order: int, element: int) -> Pair:
         return _exact_moment(quantity, order, element)
     mean, error = quantity.sample.mean(values)
     if order == 1:
-        return mean, error
+        return mean, max(error, quantity.cuts[element].error) if quantity.circle else error
     if (scale := np.abs(values - mean).max()) == 0:
         return 0.0, 0.0
     variance, error = quantity.sample.mean(((values - mean) / scale) ** 2)

@@ -24,6 +24,7 @@ from bayesinf.report.rounding import Rounded
 from bayesinf.results.estimate import ONE_SIGMA, check_level, estimates
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import far_tails
+from bayesinf.results.summaries.cuts import Cut
 from bayesinf.results.summaries.quantity import Pair, Quantity
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.discrete import as_key
@@ -40,6 +41,8 @@ _FEW, _FEWEST = 60, 8
 _MOST_DEEPENED = 16
 # A far quantile is approached in so many steps at most. The last aims at this many times its tail.
 _MOST_STEPS, _MARGIN = 12, 2.5
+#: An angle's density is smoothed from a cut in the longest arc that holds this probability.
+THIN_ARC = 0.05
 
 
 def _worth(quantity: Quantity) -> float:
@@ -98,7 +101,21 @@ def _reaching(quantity: Quantity, element: int, sample: Sample, level: float) ->
 
 def element_quantile(quantity: Quantity, element: int, level: float) -> Pair:
     """A quantile of one element, and its error."""
-    return _covering(quantity, element, level).quantile(level)
+    ranked = _covering(quantity, element, level)
+    value, error = ranked.quantile(level)
+    if quantity.circle:  # What may lie on the other side of the cut moves every quantile.
+        levels = level + quantity.cuts[element].crossing * np.array([-1, 1])
+        error += float(np.ptp(ranked.value_at(levels))) / 2
+    return value, error
+
+
+def in_range(quantity: Quantity, first: Any, *others: Any) -> tuple[Any, ...]:
+    """Estimates of an angle, moved by the whole turns that put the first within its range."""
+    if not (circle := quantity.circle):
+        return first, *others
+    shift = circle.period * np.floor((np.asarray(first) - circle.lower) / circle.period)
+    pairs = (np.stack([np.asarray(each) - shift, each.mc_error], -1) for each in (first, *others))
+    return tuple(estimates(each.reshape(-1, 2), quantity.shape) for each in pairs)
 
 
 def values_at(quantity: Quantity, element: int, *levels: float) -> Array:
@@ -131,6 +148,7 @@ def rounded(quantity: Quantity, element: int, level: float = ONE_SIGMA) -> Round
 
 
 def mode(quantity: Quantity) -> Any:
+    quantity = quantity.opened(THIN_ARC)
     return quantity.each(
         lambda i: quantity.ranked(i).heaviest_atom() or quantity.smoothed(i).mode()
     )
@@ -148,6 +166,7 @@ def interval(
     level = check_level(level)
     if check_choice(kind, "kind", ("central", "shortest")) == "central":
         return quantile(quantity, (1 - level) / 2), quantile(quantity, (1 + level) / 2)
+    quantity = quantity.opened(1 - level)
 
     def shortest(element: int) -> Any:
         if (ranked := quantity.ranked(element)).heaviest_atom():
@@ -161,12 +180,13 @@ def interval(
 def regions(quantity: Quantity, level: float) -> list[tuple[Any, Any]]:
     level = check_level(level)
     quantity.need_scalar("regions")
+    quantity = quantity.opened(min(THIN_ARC, (1 - level) / 2))
     pieces: Any
     if (ranked := quantity.ranked(0)).heaviest_atom():
         pieces = ranked.regions_of_atoms(level)
     else:
         pieces = _smoothed_to(quantity, 0, level).regions(level)
-    return [(estimates([lower], ()), estimates([upper], ())) for lower, upper in pieces]
+    return sorted(in_range(quantity, *(estimates([end], ()) for end in ends)) for ends in pieces)
 
 
 def probability(quantity: Quantity, above: Any, below: Any) -> Any:
@@ -177,9 +197,24 @@ def probability(quantity: Quantity, above: Any, below: Any) -> Any:
         _threshold(quantity, name, default if given is None else given)
         for name, given, default in (("above", above, -np.inf), ("below", below, np.inf))
     )
+    if quantity.circle:
+        return _on_arc(quantity, low, high)
     require(low <= high, low, "above", "it cannot exceed below; add the two tails instead")
 
     return quantity.each(lambda i: _between(quantity, i, low[i], high[i]))
+
+
+def _on_arc(quantity: Quantity, low: Array, high: Array) -> Any:
+    """From `low` upwards to `high`. An end that is not given is that of the range."""
+    assert quantity.circle is not None
+    lower, period = quantity.circle
+    is_open = np.isinf(low) | np.isinf(high)
+    low, high = (np.where(is_open, end.clip(lower, lower + period), end) for end in (low, high))
+    length = np.where(high >= low, high - low, (high - low) % period)
+    opened = quantity.cut_at([Cut(place) for place in low - (period - length) / 2])
+    return opened.each(
+        lambda i: _between(opened, i, low[i], low[i] + length[i]) if length[i] < period else (1, 0)
+    )
 
 
 def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:

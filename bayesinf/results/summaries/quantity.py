@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +16,10 @@ from bayesinf.inference.smoothing import Smoothed
 from bayesinf.results.estimate import estimates
 from bayesinf.results.naming import as_list
 from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.cuts import Cut, in_emptiest_arc, opposite_mean
 from bayesinf.results.summaries.moments import missing_moments
 from bayesinf.spec.arrays import Array, Shape, frozen, locate
+from bayesinf.spec.circles import Circle, circle_of
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.expressions.expression import Constant, Expression
@@ -30,6 +33,8 @@ _MOST_KEPT = 64
 
 class Quantity:
     """An expression with its values in a weighted sample. Elements are counted as if it were flat.
+
+    The values of an angle run upwards from a cut in the posterior, and so past that of its prior.
 
     Attributes:
         title: What a figure calls its distribution.
@@ -47,6 +52,7 @@ class Quantity:
         self.are_shares_final = False
         self.far_samples: dict[Any, Any] = {}
         self._ranks: dict[int, Ranked] = {}
+        self._opened: dict[float, Quantity] = {}
 
     @property
     def name(self) -> str:
@@ -82,8 +88,50 @@ class Quantity:
         return found.reshape(values.count, -1)
 
     @cached_property
+    def circle(self) -> Circle | None:
+        return circle_of(self.expression)
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        """For an angle, the cut of each element."""
+        circle = self.circle
+        return [opposite_mean(self.sample, v, circle) for v in self.evaluated.T] if circle else []
+
+    def unrolled(self, values: Array, element: Any = slice(None)) -> Array:
+        """Values of some elements, which for an angle are put on the turn above its cut."""
+        if not self.circle:
+            return values
+        places = np.array([cut.place for cut in self.cuts])[element]
+        return values - self.circle.period * np.floor((values - places) / self.circle.period)
+
+    def cut_at(self, cuts: list[Cut]) -> Quantity:
+        """The same angle with other cuts."""
+        other = copy(self)
+        vars(other).pop("values", None)
+        vars(other).update(cuts=cuts, far_samples={}, _ranks={}, _opened={})
+        return other
+
+    def in_sample(self, sample: Sample, values: Array) -> Quantity:
+        """The same single number, with its values in another sample."""
+        other = self.cut_at(self.cuts)
+        vars(other).update(sample=sample, values=values[:, None])
+        return other
+
+    def opened(self, share: float) -> Quantity:
+        """For an angle, the same one cut in the longest arc that holds this probability."""
+        if self.circle and share not in self._opened:
+            ranks, period = map(self.ranked, range(self.expression.size)), self.circle.period
+            self._opened[share] = self.cut_at([in_emptiest_arc(r, period, share) for r in ranks])
+        return self._opened.get(share, self)
+
+    @cached_property
     def values(self) -> Array:
         """One row for each point of the sample, and one column for each element."""
+        return self.unrolled(self.evaluated)
+
+    @cached_property
+    def evaluated(self) -> Array:
+        """The values as the expression gives them."""
         values = self._at(self.solution.sample_values)
         if (undefined := ~np.isfinite(values)).any():
             shares = self.sample.weights @ undefined
@@ -98,7 +146,11 @@ class Quantity:
     @property
     def draws(self) -> Array:
         """Equally weighted draws along the first axis, aligned between the marginals of a fit."""
-        return frozen(np.array(self._at(self.solution.draw_values)).reshape(-1, *self.shape))
+        return self._as_draws(self._at(self.solution.draw_values))
+
+    def _as_draws(self, values: Array) -> Array:
+        values = self.circle.wrapped(values) if self.circle else np.array(values)
+        return frozen(values.reshape(-1, *self.shape))
 
     def each(self, compute: Callable[[int], Pair]) -> Any:
         """Estimates of this shape, from the value and the error of each element."""
@@ -116,7 +168,7 @@ class Quantity:
         node, position = self._source, element
         if node is not self.expression:
             position = np.asarray(self.expression.children[1]).flat[element]
-        if isinstance(node, Parameter):
+        if isinstance(node, Parameter) and not self.circle:
             for side, end in enumerate(node.prior.support):
                 if isinstance(end, Constant):
                     ends[side] = np.broadcast_to(end.value, node.shape).flat[position]
@@ -136,7 +188,8 @@ class Quantity:
         sample, posterior = self.sample, self.solution.posterior
         sizes = np.full(self.expression.size, 1 / (sample.weights @ sample.weights))
         if posterior.is_correlated:
-            values = self._at(self.solution.draw_values).T.reshape(-1, *posterior.draws.shape[:2])
+            values = self.unrolled(self._at(self.solution.draw_values))
+            values = values.T.reshape(-1, *posterior.draws.shape[:2])
             chained = mixing.statistics(values)[1]
             chained = np.where(np.isnan(chained), sizes, chained)
             sizes = np.minimum(chained, sizes) if sample.log_weights.any() else chained

@@ -26,6 +26,9 @@ def summary(solution: Solution, level: float, names: Iterable[str]) -> pd.DataFr
             median, error = probabilities.element_quantile(quantity, i, 0.5)
             quantiles = probabilities.values_at(quantity, i, (1 - level) / 2, (1 + level) / 2, 0.95)
             moments = means.moment(quantity, 1, i)[0], means.moment(quantity, 2, i)[0]
+            if circle := quantity.circle:
+                moments = circle.wrapped(moments[0]), moments[1]
+                quantiles[:2] += circle.wrapped(quantiles[0]) - quantiles[0]
             rows[element] = [*moments, median, *quantiles, error, ess[i]]
     columns = ["mean", "std", "median", "lower", "upper", "upper_limit", "mc_error", "ess"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), columns)

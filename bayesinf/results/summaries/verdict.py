@@ -155,7 +155,10 @@ def notes(solution: Solution) -> list[str]:
     found = [] if solution.posterior.failure else misfit.notes(solution)
     found += [*_beyond_fit_ranges(solution), *solution.walls]
     for name, parameter in solution.model.parameters.items():
-        if parameter.size <= _MOST_ROWS and name in solution.plan.layout.parameters:
+        if parameter.size <= _MOST_ROWS and name in {
+            *solution.plan.layout.parameters,
+            *solution.plan.angles,
+        }:
             for i, element in enumerate(element_names(name, parameter.shape)):
                 if (
                     len(solution.posterior.modes) > 1

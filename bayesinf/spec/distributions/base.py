@@ -10,6 +10,7 @@ import numpy as np
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, is_whole
 from bayesinf.spec.axes import fitted, meet
+from bayesinf.spec.circles import Circle
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
 from bayesinf.spec.distributions.bisection import bisect, invert_table
@@ -50,6 +51,8 @@ class Distribution(Component):
     can_join: ClassVar[bool] = True
     #: The density may vanish within the support.
     has_gaps: ClassVar[bool] = False
+    #: It is made of parts, of which a sample or a table of quantiles could miss one.
+    has_parts: ClassVar[bool] = False
     #: It takes only separate values.
     is_discrete: ClassVar[bool] = False
     #: Its formula may dip below zero; `signed_density` then shows it.
@@ -87,6 +90,24 @@ class Distribution(Component):
         """Where the density peaks before any truncation. A value at or past a bound is no peak."""
         return None
 
+    def landmarks(self, levels: Array) -> Array:
+        """The quantiles of each of its parts. The arguments must be numbers."""
+        return self.quantile(levels)
+
+    @property
+    def circle(self) -> Circle | None:
+        """The circle, if it is the distribution of an angle."""
+        return None
+
+    @property
+    def first_cut(self) -> float:
+        """Where its circle is cut until the posterior is known."""
+        raise NotImplementedError
+
+    def unrolled(self, cut: Array) -> "Distribution":
+        """The same density on a line, over the one turn that begins at a cut."""
+        raise NotImplementedError
+
     def log_density(self, x: Expression) -> Expression:
         """The log density of an x that is known to lie within the support."""
         raise self._undefined("log_density", "every distribution needs")
@@ -97,6 +118,7 @@ class Distribution(Component):
 
     def log_density_anywhere(self, x: Expression) -> Expression:
         lower, upper = self.support
+        x = self.circle.wrapped(x) if self.circle else x
         outside = (x < lower) | (x > upper)
         return wall(np.max(outside, -1) if self.event_ndim else outside, self.log_density(x))
 

@@ -15,6 +15,7 @@ from bayesinf.spec.distributions.vectors import Dirichlet
 from bayesinf.spec.expressions.expression import Expression, Operand
 from bayesinf.spec.expressions.shaping import concatenate, logsumexp
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.spectrum import as_distribution
 
 
 @component
@@ -74,6 +75,7 @@ class Population(Component):
 
     def __post_init__(self) -> None:
         for name in ("mean", "width"):
+            self._set(**{name: as_distribution(getattr(self, name))})
             if not isinstance(getattr(self, name), Distribution | None):
                 self._store_expression(name)
         super().__post_init__()

@@ -42,6 +42,8 @@ class Observation(Data):
     wall: ClassVar[str] = "its likelihood is zero"
     #: What to do if the likelihood is NaN.
     undefined: ClassVar[str] = "Bound the priors, or guard roots and logarithms with np.where"
+    #: Whether it is a factor of the prior, and holds no data.
+    is_prior: ClassVar[bool] = False
     #: What a figure calls one point, and its value.
     nouns: ClassVar[tuple[str, str]] = ("Point", "Value")
     #: Whether it expects a number of events, and so has `yields`.

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, frozen
+from bayesinf.spec.circles import circle_of, short_way
 from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.error_models import ErrorModel, Outliers, Sigmas
 from bayesinf.spec.expressions.complex_numbers import as_complex
@@ -276,6 +277,8 @@ class Measurements(Measured):
         scatter: The sigma of a normal scatter that the errors lack: a dark uncertainty.
         upper_limits: A mask of the points of which it is only known that they lie below the value.
         lower_limits: The same, for points that lie above it.
+        period: For angles, one turn. Each residual is then taken the short way round. By default
+            it is that of `expected`, if that is an `Angle`.
         labels: A name for each point.
     """
 
@@ -287,6 +290,7 @@ class Measurements(Measured):
     upper_limits: Any = None
     lower_limits: Any = None
     scatter_pulls: Operand = field(default=None, init=False, metadata=ADDED)
+    period: float | None = field(default=None, metadata=ADDED)
 
     data_field = "values"
     with_units = ("values",)
@@ -310,8 +314,32 @@ class Measurements(Measured):
             self._store_expression("scatter")
             self._set(scatter=for_both_parts(self.scatter, self.values.shape))
             self._append_imaginary_parts(imaginary, "errors")
+        if self.period is not None:
+            self._set(period=self._checked_period())
         super().__post_init__()
         self._store_scatter_pulls(self.errors)
+        self._note_period()
+
+    def _checked_period(self) -> float:
+        period = self.as_data(self.period, self._what("period"))
+        is_valid = not period.shape and 0 < period < np.inf
+        self._require("period", period, is_valid, "it must be one positive number")
+        return float(period)
+
+    def _note_period(self) -> None:
+        """The values stay angles, even once the angle that they measure is fixed or replaced."""
+        if self.period is None and (circle := circle_of(self.expected)):
+            self._set(period=circle.period)
+
+    def replace(self, **changes: Any) -> Self:
+        new = super().replace(**changes)
+        if "expected" in changes:
+            new._note_period()
+        return new
+
+    def _nearest(self, expected: Any, data: Any) -> Any:
+        """An expectation, which for angles is put on the same turn as the data."""
+        return data + short_way(expected - data, self.period) if self.period else expected
 
     def check(self) -> None:
         self._require_shape(expected=self.expected)
@@ -328,15 +356,18 @@ class Measurements(Measured):
 
     @property
     def prediction(self) -> Expression:
-        return self.expected
+        return self._nearest(self.expected, self.data)
+
+    def pulls(self, expected: Array, error: Array) -> Array:
+        return super().pulls(self._nearest(expected, self.data.ravel()), error)
 
     def log_density(self, data: Expression) -> Expression:
-        errors, expected = self.residual_model
+        errors, expected = self._scattered(self.errors, self._nearest(self.expected, data))
         return self._log_likelihood(errors, data - expected)
 
     @property
     def residual_model(self) -> tuple[ErrorModel, Expression]:
-        return self._scattered(self.errors, self.expected)
+        return self._scattered(self.errors, self.prediction)
 
     @property
     def error_bars(self) -> tuple[Expression, Expression]:

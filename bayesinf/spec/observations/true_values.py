@@ -11,6 +11,7 @@ from bayesinf.spec.distributions.population import Population
 from bayesinf.spec.distributions.vectors import MultivariateNormal
 from bayesinf.spec.observations.predictors import Predictor, argument_of, by_column
 from bayesinf.spec.parameter import Parameter
+from bayesinf.spec.spectrum import as_distribution
 
 type What = Callable[[str], str]
 
@@ -58,7 +59,7 @@ def read_priors(curve: str, predictors: Sequence[Predictor], true_x: Any, what: 
     if columns and isinstance(true_x, Mapping):
         given = dict.fromkeys(columns, Population()) | by_column(true_x, columns, what("true_x"))
     for p in predictors:
-        prior = given[p.name]
+        prior = given[p.name] = as_distribution(given[p.name])
         is_prior = isinstance(prior, Distribution) and not (prior.event_ndim or prior.is_discrete)
         if not (is_prior or isinstance(prior, Population)):
             argument = argument_of("true_x", p.column)
