@@ -18,6 +18,8 @@ _WINDOWS = (3, 6, 12, 24, 48)
 _PEAK_WINDOWS = (4, 8, 14, 22, 32, 45)
 _DEGREE = 3
 _FEWEST_IN_BIN = 20
+#: Bins go so far into the tails, unless a sample is known to reach further.
+SIGMAS = 4.5
 
 
 class Smoothed:
@@ -31,12 +33,14 @@ class Smoothed:
         ends: The ends of the support, or of the sample where the support is open.
     """
 
-    def __init__(self, ranked: Ranked, support: tuple[float, float]) -> None:
+    def __init__(
+        self, ranked: Ranked, support: tuple[float, float], sigmas: float = SIGMAS
+    ) -> None:
         self.ranked, self.support = ranked, support
         effective = 1 / (ranked.weights @ ranked.weights)
         count = int(np.clip(effective / 40, 24, 160))
         # Bins of equal probability, and finer ones in the tails while they still hold points.
-        outer = ndtr(np.arange(-4.5, -1.5, 0.1))
+        outer = ndtr(np.arange(-sigmas, -1.5, 0.1))
         outer = outer[np.diff(outer, append=1) < 1 / count]
         inner = np.linspace(outer[-1], 1 - outer[-1], count)[1:-1]
         levels, last = [], 0

@@ -139,6 +139,8 @@ def test_a_far_tail_lies_past_the_cut(on_the_cut):
     exact = 2 * stats.vonmises(25).sf(1.1)
     found = on_the_cut["phi"].probability(above=-np.pi + 1.1, below=np.pi - 1.1)
     assert_close(found, exact, scale=2 * exact)
+    doubled = on_the_cut[2 * on_the_cut.model.parameters["phi"]].quantile(1 - exact / 2)
+    assert_same_angle(doubled, 2 * (np.pi + 1.1), 0.4, 2 * TURN)
 
 
 def test_a_posterior_is_the_prior_of_the_next_angle(on_the_cut):

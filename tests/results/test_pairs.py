@@ -5,7 +5,7 @@ import pytest
 from matplotlib.path import Path
 from oracles import assert_close
 from scipy import stats
-from specs import measured
+from specs import measured, shipped
 
 import bayesinf as bi
 
@@ -47,6 +47,16 @@ def test_a_ring_has_a_hole():
     inner, outer = sorted(map(area, fit.contours(v[0], v[1])[0.95]))
     exact = np.pi * (5 + 1.96 * 0.7 * np.array([-1, 1])) ** 2
     assert (-inner, outer) == pytest.approx(exact, rel=0.1)
+
+
+def test_two_peaks_leave_no_ghosts_where_their_marginals_cross():
+    fit = bi.fit(shipped("interference")["model"], seed=1)
+    points = np.column_stack([fit["ratio"].draws, fit["phase"].draws])
+    points[:, 1] = fit["phase"].median + (points[:, 1] - fit["phase"].median + 3) % (2 * np.pi) - 3
+    for level, polygons in fit.contours("ratio", "phase").items():
+        assert len(polygons) == 2
+        inside = sum(Path(polygon).contains_points(points).mean() for polygon in polygons)
+        assert inside == pytest.approx(level, abs=4 * np.sqrt(level * (1 - level) / 1000))
 
 
 def test_the_axes_hold_the_outermost_contour(normal):

@@ -2,22 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from contourpy import contour_generator
+from matplotlib.path import Path
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.special import ndtr, ndtri
 
 from bayesinf.report.figures.canvas import Array
 from bayesinf.report.figures.densities import Density
 
-# In normal scores: the step between knots, the size of a bin, and the bins' reach past the knots.
-_STEP, _BIN, _MARGIN = 0.25, 0.07, 1.5
+# In normal scores: the size of a bin, and how far the bins go past the outskirts.
+_BIN, _MARGIN = 0.07, 1.5
+# Scores run off to infinity at a bound. So within this share of the central interval from an end,
+# the copula is held still, though never nearer the middle than the second number of sigmas.
+_EDGE, _NEAREST = 0.03, 2.0
 # Each axis of the grid has so many even steps, and as many that follow the quantiles.
 _GRID = 120
 # A ridge that is thinner than this share of its panel gets a grid that runs along it.
 _THIN = 0.02
+# More effective points than this do not narrow the widest kernel, which the tails depend on.
+_MOST_EFFECTIVE = 12_000
+# Detail counts once its power is so many times that of the noise.
+_STANDS_OUT = 2.5
+# A piece of a region is noise if it holds less than this share of what the region leaves out.
+_SPECK = 0.01
 
 
 def outskirts(levels: Sequence[float]) -> float:
@@ -51,41 +60,23 @@ class Coordinate:
         return np.exp(linear) if self.density.log else linear
 
     def height(self, place: Array) -> Array:
-        """Its marginal, in any scale."""
+        """Its marginal."""
         heights = self.density.heights(self.per_log)
-        return np.interp(place, self.place(self.density.x), heights / heights.max(), 0, 0)
+        return np.interp(place, self.place(self.density.x), heights, 0, 0)
 
-
-@dataclass(frozen=True)
-class Regions:
-    """A density on a grid, and for each level the height whose contour holds that share."""
-
-    x: Array
-    y: Array
-    heights: Array
-    thresholds: Array
-
-    @cached_property
-    def polygons(self) -> list[list[Array]]:
-        """For each level, closed outlines. They run anticlockwise, and round a hole clockwise."""
-        tracer = contour_generator(self.x, self.y, self.heights, fill_type="OuterOffset")
-        return [
-            [
-                outline
-                for points, offsets in zip(*tracer.filled(height, np.inf), strict=True)
-                for outline in np.split(np.asarray(points), np.asarray(offsets)[1:-1])
-            ]
-            for height in self.thresholds
-        ]
-
-    @property
-    def corners(self) -> Array:
-        """Points that the axes must hold, one a row."""
-        return np.vstack([np.empty((0, 2)), *(p for each in self.polygons for p in each)])
+    def scores(self, most: float) -> tuple[Array, Array]:
+        """Rising places, and the values of a unit normal that have the same probabilities."""
+        knots = self.place(self.density.x)
+        places = np.interp(np.arange(0, len(knots) - 0.9, 0.25), np.arange(len(knots)), knots)
+        heights = np.interp(places, knots, self.density.heights(self.density.log))
+        masses = (heights[1:] + heights[:-1]) * np.diff(places)
+        masses /= masses.sum()
+        below, above = np.append(0, masses.cumsum()), np.append(masses[::-1].cumsum()[::-1], 0)
+        return places, np.where(below < above, ndtri(below), -ndtri(above)).clip(-most, most)
 
 
 class JointDensity:
-    """The two marginals times their copula, in any scale.
+    """The two marginals times their copula, times the weight of the points.
 
     Only the copula is smoothed, in normal scores, so that skew, bounds and gaps stay as sharp as
     the marginals have them.
@@ -97,23 +88,23 @@ class JointDensity:
         y: Coordinate,
         weights: Array,
         effective: float,
-        levels: Sequence[float],
+        tail: float,
     ) -> None:
-        self.x, self.y, self.weights, self.levels = x, y, weights, np.array(levels)
+        self.x, self.y, self.weights = x, y, weights
         self.points = x.place(x.values), y.place(y.values)
-        steps = int(-ndtri(outskirts(levels)) / _STEP)
-        self._knots = _STEP * np.arange(-steps, steps + 1)
-        self._reach = self._knots[-1] + _MARGIN
-        # Each knot is a mean of nearby quantiles, whose noise would put wiggles in a thin ridge.
-        nearby = ndtr(self._knots[:, None] + np.linspace(-_STEP, _STEP, 33))
-        self._tables = [_quantiles(values, nearby, weights).mean(1) for values in self.points]
+        self._sigmas = float(-ndtri(tail))
+        self._reach = self._sigmas + _MARGIN
+        self._box = [_quantiles(p, np.array([tail, 1 - tail]), weights) for p in self.points]
+        self._tables = x.scores(self._reach), y.scores(self._reach)
         a, b = self._scores(*self.points)
         self._slope, rest = _regression(a, b, weights)
-        self._rest = max(rest, 0.01)
+        # A minor peak may lie far off the ridge, and must still fall in the bins.
+        furthest = float(_quantiles(np.abs(b - self._slope * a), np.array(1 - 10 * tail), weights))
+        self._rest = max(rest, furthest / self._sigmas, 0.01)
         self._smooth = self._smoothed(self._whitened(a, b), effective)
 
     def _scores(self, *places: Array) -> list[Array]:
-        return [np.interp(p, t, self._knots) for p, t in zip(places, self._tables, strict=True)]
+        return [np.interp(p, *table) for p, table in zip(places, self._tables, strict=True)]
 
     def _whitened(self, a: Array, b: Array) -> Array:
         return np.array([a, (b - self._slope * a) / self._rest])
@@ -122,61 +113,120 @@ class JointDensity:
         return map_coordinates(table, (z / self._reach + 1) * len(table) / 2 - 0.5, order=1)
 
     def _smoothed(self, z: Array, effective: float) -> Array:
-        """A kernel density in bins, with the width by which one half best foretells the other."""
-        usual, half = 1.3 * effective ** (-1 / 6), len(weights := self.weights) // 2
+        """A kernel density in bins. Narrower kernels add the detail that stands out of their noise.
+
+        That is a local Wiener filter, which follows a thin ridge and leaves the tails smooth.
+        """
+        weights = self.weights / self.weights.sum()
+        worth = min(1, effective * (weights @ weights))
+        usual = 1.3 * min(worth / (weights @ weights), _MOST_EFFECTIVE) ** (-1 / 6)
         bins, box = round(2 * self._reach / _BIN), [(-self._reach, self._reach)] * 2
-        trials = []
-        for width in usual, usual / 2, usual / 4:
+
+        def blurred(masses: Array, width: float) -> Array:
             # The points are drawn in by as much as the kernel will spread them.
             shrink = np.hypot(1, width)
-            counts = [
-                np.histogram2d(*z[:, part] / shrink, bins, box, weights=weights[part])[0]
-                for part in (slice(half), slice(half, None))
-            ]
-            one, other = (gaussian_filter(c, width / shrink / _BIN, truncate=6) for c in counts)
-            score = np.average(np.log(self._at(one, z[:, half:]) + 1e-6), weights=weights[half:])
-            # Half the points would choose a rougher curve than the eye wants, if it gains little.
-            trials.append((score + 0.02 * np.log(width), one + other))
-        return max(trials, key=lambda trial: trial[0])[1]
+            counts = np.histogram2d(*z / shrink, bins, box, weights=masses)[0]
+            return gaussian_filter(counts, width / shrink / _BIN, truncate=6)
 
-    def _height(self, u: Array, v: Array) -> Array:
-        a, b = self._scores(u, v)
+        found = blurred(weights, usual)
+        for width in usual / 2, usual / 4:
+            detail = blurred(weights, width) - found
+            noise = blurred(weights**2 / worth, usual) / (4 * np.pi * (width / _BIN) ** 2)
+            power = gaussian_filter(detail**2 / (noise + 1e-300), usual / _BIN)
+            found += detail * (1 - _STANDS_OUT / np.maximum(power, _STANDS_OUT))
+        return found
+
+    def height(self, x: Array, y: Array) -> Array:
+        u, v = self.x.place(x), self.y.place(y)
+        a, b = map(_held_at_edges, self._scores(u, v), self._tables)
         copula = self._at(self._smooth, self._whitened(a, b)) * np.exp((a**2 + b**2) / 2)
-        return copula * self.x.height(u) * self.y.height(v)
+        # A kernel spreads past the steep side of a marginal, where the sample has nothing.
+        for places, (low, high) in zip((u, v), self._box, strict=True):
+            copula *= (places >= low) & (places <= high)
+        return copula / self._rest * self.x.height(u) * self.y.height(v) * self.weights.sum()
 
-    def points_outside(self) -> float:
-        """How many equal points those beyond the outermost contour are worth."""
-        heights = self._height(*self.points)
-        weights = self.weights[heights <= _quantiles(heights, 1 - self.levels.max(), self.weights)]
-        return float(weights.sum() ** 2 / (weights @ weights))
+    def _steps(self, values: Array, start: float, stop: float, count: int) -> Array:
+        """So many even steps, and as many that follow the quantiles."""
+        levels = ndtr(np.linspace(-self._sigmas, self._sigmas, count // 2))
+        levels = np.append(levels, np.linspace(0, 1, count // 2)[1:-1])
+        dense = _quantiles(values, levels, self.weights).clip(start, stop)
+        return np.union1d(np.linspace(start, stop, count), dense)
 
-    def regions(self) -> Regions:
-        heights = self._height(*(grid := self._grid()))
-        thresholds = _quantiles(self._height(*self.points), 1 - self.levels, self.weights)
-        # A contour at 0 would take in the whole grid.
-        thresholds = np.maximum(thresholds, 1e-30 * heights.max())
-        return Regions(self.x.value_at(grid[0]), self.y.value_at(grid[1]), heights, thresholds)
+    def knots(self, count: int) -> tuple[Array, Array]:
+        """Values along each axis."""
+        u, v = (self._steps(places, 0, 1, count) for places in self.points)
+        return self.x.value_at(u), self.y.value_at(v)
 
-    def _grid(self) -> tuple[Array, Array]:
-        """Points across the range; or along a ridge, if that is too thin to fall on them."""
+    def along_ridge(self) -> tuple[Array, Array] | None:
+        """A grid that follows a ridge, if that is too thin to fall on the knots."""
         (u, v), weights = self.points, self.weights
-        levels = ndtr(np.linspace(self._knots[0], self._knots[-1], _GRID // 2))
-        levels = np.append(levels, np.linspace(0, 1, _GRID // 2)[1:-1])
-
-        def steps(values: Array, start: float, stop: float) -> Array:
-            dense = _quantiles(values, levels, weights).clip(start, stop)
-            return np.union1d(np.linspace(start, stop, _GRID), dense)
-
         shown = (np.abs(u - 0.5) < 0.5) & (np.abs(v - 0.5) < 0.5)
         slope, rest = _regression(u[shown], v[shown], weights[shown])
         if rest > _THIN or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]:
-            across, up = np.meshgrid(steps(u, 0, 1), steps(v, 0, 1))
-            return across, up
-        above = v - slope * u
-        start, stop = _quantiles(above, levels[[0, _GRID // 2 - 1]], weights)
-        margin = max(rest, 3e-4)
-        across, up = np.meshgrid(steps(u, 0, 1), steps(above, start - margin, stop + margin))
-        return across, slope * across + up
+            return None
+        above, margin = v - slope * u, max(rest, 3e-4)
+        start, stop = _quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)
+        across, up = np.meshgrid(
+            self._steps(u, 0, 1, _GRID), self._steps(above, start - margin, stop + margin, _GRID)
+        )
+        return self.x.value_at(across), self.y.value_at(slope * across + up)
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The smallest regions at some levels.
+
+    Attributes:
+        polygons: For each level, closed outlines. They run anticlockwise, and round a hole
+            clockwise.
+        points_outside: How many equal points those beyond the outermost region are worth.
+    """
+
+    polygons: list[list[Array]]
+    points_outside: float
+
+    @property
+    def corners(self) -> Array:
+        """Points that the axes must hold, one a row."""
+        return np.vstack([np.empty((0, 2)), *(p for each in self.polygons for p in each)])
+
+
+def regions(parts: Sequence[JointDensity], levels: Sequence[float]) -> Regions:
+    """Of the sum of some densities. Each contour is at the height that leaves its share inside."""
+    points = np.hstack([[part.x.values, part.y.values] for part in parts])
+    weights = np.concatenate([part.weights for part in parts])
+    if len(parts) > 1 or (grid := parts[0].along_ridge()) is None:
+        knots = zip(*(part.knots(_GRID // (1 + len(parts) // 3)) for part in parts), strict=True)
+        x, y = np.meshgrid(*(np.unique(np.concatenate(each)) for each in knots))
+        grid = x, y
+    heights, at_points = (np.sum([p.height(*at) for p in parts], axis=0) for at in (grid, points))
+    # A contour at 0 would take in the whole grid.
+    thresholds = np.maximum(
+        _quantiles(at_points, 1 - np.array(levels), weights), 1e-30 * heights.max()
+    )
+    # In shares of the range, since the geometry of paths has absolute tolerances.
+    origin, scale = np.min(grid, axis=(1, 2)), np.ptp(grid, axis=(1, 2))
+    tracer, polygons = contour_generator(*grid, heights, fill_type="OuterOffset"), []
+    for level, threshold in zip(levels, thresholds, strict=True):
+        outlines, offsets = tracer.filled(threshold, np.inf)[:2]
+        pieces = [
+            np.split(np.asarray(p), np.asarray(o)[1:-1])
+            for p, o in zip(outlines, offsets, strict=True)
+        ]
+        if len(pieces) > 1:
+            paths = [Path((piece[0] - origin) / scale) for piece in pieces]
+            held = [weights @ path.contains_points((points.T - origin) / scale) for path in paths]
+            least = min(_SPECK * min(level, 1 - level) * weights.sum(), max(held))
+            pieces = [piece for piece, mass in zip(pieces, held, strict=True) if mass >= least]
+        polygons.append([outline for piece in pieces for outline in piece])
+    outer = weights[at_points <= thresholds.min()]
+    return Regions(polygons, float(outer.sum() ** 2 / (outer @ outer)))
+
+
+def _held_at_edges(scores: Array, table: tuple[Array, Array]) -> Array:
+    margin = _EDGE * np.ptp(np.interp([-1, 1], *table[::-1]))
+    low, high = np.interp([margin, 1 - margin], *table)
+    return scores.clip(min(low, -_NEAREST), max(high, _NEAREST))
 
 
 def _quantiles(values: Array, levels: Array, weights: Array) -> Array:

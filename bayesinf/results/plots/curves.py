@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import ndtr, ndtri
 
 from bayesinf.inference.sample import Ranked, Sample, batch_error
-from bayesinf.inference.smoothing import Smoothed
+from bayesinf.inference.smoothing import SIGMAS, Smoothed
 from bayesinf.report.figures.densities import Density
 from bayesinf.results.summaries import probabilities
 from bayesinf.results.summaries.quantity import Quantity
@@ -50,7 +50,11 @@ def density(quantity: Quantity, label: str, tail: float = 0.0) -> Density:
             x, values, support = np.log(x), np.log(values), tuple(np.log(np.maximum(support, 0)))
         ranked = among(smooth, values)
     pieces = [smooth & (values >= low) & (values < high) for low, high in pairwise(_gaps(ranked))]
-    peaks = [Smoothed(among(piece, values) if pieces[1:] else ranked, support) for piece in pieces]
+    sigmas = max(SIGMAS, -ndtri(tail)) if tail else SIGMAS
+    peaks = [
+        Smoothed(among(piece, values) if pieces[1:] else ranked, support, sigmas)
+        for piece in pieces
+    ]
     centres = np.concatenate([peak.centres for peak in peaks])
     x = np.union1d(x, centres[(centres > x[0]) & (centres < x[-1])])
     shares = [sample.weights @ piece for piece in pieces]

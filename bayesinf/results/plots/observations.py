@@ -14,7 +14,7 @@ from bayesinf.report.figures.data import LEVELS, Band, Panel, Points
 from bayesinf.report.figures.maps import Maps, Side
 from bayesinf.results.checks import predictions
 from bayesinf.results.naming import as_list
-from bayesinf.results.plots import marginals, stacks
+from bayesinf.results.plots import pairs, stacks
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array, as_array
 from bayesinf.spec.axes import Axis, padded
@@ -39,7 +39,7 @@ def figure(
     if chosen is None:
         chosen = drawable(solution)[:MOST_PANELS]
         if not chosen:  # There are no data to show, only a likelihood.
-            return marginals.pairs(solution, None)
+            return pairs.figure(solution)
     if bins is not None:
         as_array(bins, "bins")  # Not every kind of observation looks at them.
     listed = as_list(chosen)

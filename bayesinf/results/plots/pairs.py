@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.inference.sample import BATCHES, Sample
 from bayesinf.report.figures import boxes, corner
 from bayesinf.report.figures.boxes import Boxes
-from bayesinf.report.figures.contours import Coordinate, JointDensity, Regions, outskirts
+from bayesinf.report.figures.clusters import clusters
+from bayesinf.report.figures.contours import Coordinate, JointDensity, Regions, outskirts, regions
 from bayesinf.report.figures.densities import Density
 from bayesinf.results.estimate import check_level
 from bayesinf.results.plots.curves import density
@@ -41,8 +42,8 @@ def contours(solution: Solution, x: Any, y: Any, levels: Any) -> dict[float, lis
                 f"a contour is of continuous quantities, and {quantity.name} is discrete; use its "
                 ".probabilities, or fit.given for the contours at one of its values"
             )
-    marginals = [_Side(quantity, levels, False) for quantity in pair]
-    return dict(zip(levels, _regions(*marginals, levels, thin=False).polygons, strict=True))
+    across, up = (_Side.of(quantity, levels, False) for quantity in pair)
+    return dict(zip(levels, _regions(across, up, levels, thin=False).polygons, strict=True))
 
 
 def figure(solution: Solution, quantities: Any = None, levels: Any = LEVELS) -> Any:
@@ -57,7 +58,7 @@ def figure(solution: Solution, quantities: Any = None, levels: Any = LEVELS) -> 
             f"a corner plot takes 1 to {MOST_IN_CORNER} numbers, and there are {len(marginals)}; "
             "give a list of names, or of elements such as parameter[0]"
         )
-    sides = [_Side(quantity, levels, True) for quantity in marginals]
+    sides = [_Side.of(quantity, levels, True) for quantity in marginals]
     panels = {(i, j): _panel(x, y, levels) for (i, x), (j, y) in combinations(enumerate(sides), 2)}
     return corner.figure([_variable(quantity) for quantity in marginals], panels, levels)
 
@@ -83,25 +84,24 @@ def _variable(quantity: Quantity) -> corner.Variable:
     return corner.Variable(curve, interval, support, quantity.unit, title)
 
 
-class _Side:
-    """A quantity, and its marginal as far out as regions at some levels can reach.
+class _Side(NamedTuple):
+    """A quantity, and its marginal as far out as the regions can reach.
 
     In a figure, the regions of one that has a logarithmic axis are the smallest on that axis.
     """
 
-    def __init__(self, quantity: Quantity, levels: Sequence[float], is_drawn: bool) -> None:
-        self.quantity, self.values, self._tail = quantity, quantity.values[:, 0], outskirts(levels)
-        self.density: Density = density(quantity, "", self._tail)
-        self.per_log = is_drawn and self.density.log
+    quantity: Quantity
+    density: Density
+    per_log: bool
 
-    def at(self, rows: Array) -> Coordinate:
-        """At some points of the fit's sample."""
-        return Coordinate(self.values[rows], self.density, self.per_log)
+    @classmethod
+    def of(cls, quantity: Quantity, levels: Sequence[float], is_drawn: bool) -> "_Side":
+        curve = density(quantity, "", outskirts(levels))
+        return cls(quantity, curve, is_drawn and curve.log)
 
-    def within(self, sample: Sample, values: Array, rows: Array) -> Coordinate:
-        """At some points of another sample."""
-        own = density(self.quantity.in_sample(sample, values), "", self._tail)
-        return Coordinate(values[rows], own, self.per_log)
+    @property
+    def values(self) -> Array:
+        return self.quantity.values[:, 0]
 
 
 def _panel(x: _Side, y: _Side, levels: Sequence[float]) -> Regions | Boxes:
@@ -119,39 +119,51 @@ def _panel(x: _Side, y: _Side, levels: Sequence[float]) -> Regions | Boxes:
 
 
 def _regions(x: _Side, y: _Side, levels: Sequence[float], thin: bool) -> Regions:
-    sample, effective = x.quantity.sample, min(_CONTOURED, x.quantity.ess, y.quantity.ess)
-    outside = 1 - max(levels)
-    points, found = outside * min(x.quantity.ess, y.quantity.ess), None
-    if outside < _FAR and points < _FEW:
-        found = with_far_points([x.quantity, y.quantity], [x.density.log, y.density.log], outside)
-    if found is None:
-        rows, weights = _thinned(sample) if thin else _by_batch(sample)
-        joint = JointDensity(x.at(rows), y.at(rows), weights, effective, levels)
-    else:
-        rows, weights = _by_batch(sample := found[0])
-        pair = x.within(sample, sample.x[:, 0], rows), y.within(sample, sample.x[:, 1], rows)
-        joint = JointDensity(*pair, weights, effective, levels)
-        points = found[1] * joint.points_outside()
-    if outside < _FAR and points < _FEWEST:
+    own, effective = x.quantity.sample, min(x.quantity.ess, y.quantity.ess)
+    sample = Sample(np.column_stack([x.values, y.values]), own.log_weights, own.batch)
+    worth, outside, tail = (
+        effective * (own.weights @ own.weights),
+        1 - max(levels),
+        outskirts(levels),
+    )
+    logs, far = [x.density.log, y.density.log], None
+    if outside < _FAR and outside * effective < _FEW:
+        far = with_far_points([x.quantity, y.quantity], logs, outside)
+    sample, worth = far or (sample, worth)
+    u, v = (
+        np.log(np.fmax(w, 1e-300)) if log else w for w, log in zip(sample.x.T, logs, strict=True)
+    )
+    parts = []
+    for rows in (groups := clusters(u, v, sample.weights, tail)):
+        part = Sample(sample.x[rows], sample.log_weights[rows], sample.batch[rows])
+        kept, weights = _thinned(part) if thin else (slice(None), part.weights)
+        first, second = (
+            Coordinate(
+                values[kept],
+                density(side.quantity.in_sample(part, values), "", tail)
+                if far or groups[1:]
+                else side.density,
+                side.per_log,
+            )
+            for side, values in zip((x, y), part.x.T, strict=True)
+        )
+        weights = weights / weights.sum() * sample.weights[rows].sum()
+        parts.append(
+            JointDensity(first, second, weights, worth / (part.weights @ part.weights), tail)
+        )
+    found = regions(parts, levels)
+    if outside < _FAR and (worth * found.points_outside if far else outside * effective) < _FEWEST:
         raise ConvergenceError(
             f"the {max(levels):.10g} contour of {x.quantity.name} and {y.quantity.name} lies "
             f"beyond what can be sampled for it; fit again with ess={int(20 / outside)}",
             x.quantity.solution,
         )
-    return joint.regions()
-
-
-def _by_batch(sample: Sample) -> tuple[Array, Array]:
-    """The rows in an order whose two halves are independent, and their weights."""
-    rows = np.argsort(sample.batch, kind="stable")
-    return rows, sample.weights[rows]
+    return found
 
 
 def _thinned(sample: Sample) -> tuple[Array, Array]:
-    """Whole batches keep the evenness of quasi-random points, which resampling would lose."""
-    rows, weights = _by_batch(sample)
-    kept = sample.batch[rows] < BATCHES * _CONTOURED * (weights @ weights)
-    if kept.sum() <= 3 * _CONTOURED:
-        return rows[kept], weights[kept]
-    chosen = sample.resampled(_CONTOURED, np.random.default_rng(0))
-    return chosen[np.argsort(sample.batch[chosen])], np.full(_CONTOURED, 1 / _CONTOURED)
+    """Some rows and their weights. Whole batches keep the evenness of quasi-random points."""
+    rows = np.flatnonzero(sample.batch < BATCHES * _CONTOURED * (sample.weights @ sample.weights))
+    if len(rows) <= 3 * _CONTOURED:
+        return rows, sample.weights[rows]
+    return np.unique(sample.resampled(3 * _CONTOURED, np.random.default_rng(0)), return_counts=True)
