@@ -73,6 +73,7 @@ def calls():
     of_fit = {
         "__getitem__": {"quantity": "s"},
         "compare_priors": priors,
+        "contours": {"x": "s", "y": "b"},
         "error_budget": {"name": "s"},
         "likelihood": {"grid": {"s": grid}},
         "plot": {"observation": "n"},

@@ -98,3 +98,26 @@ def test_a_fit_predicts_plots_and_is_saved(tmp_path):
     figure = fit.plot()
     figure.savefig(tmp_path / "fit.png")
     assert np.isfinite(figure.axes[0].get_xlim()).all()
+
+
+def test_the_impedance_of_a_battery(data):
+    """Two arcs and a finite diffusion, whose W and tau the data know only as W / sqrt(tau)."""
+    frequency, real, imaginary = np.loadtxt(data / "fits/battery_impedance.csv", delimiter=",").T
+    omega, z = 2 * np.pi * frequency[imaginary < 0], (real + 1j * imaginary)[imaginary < 0]
+    r0, r1, r2, w = (bi.Parameter(k, bi.LogUniform(1e-4, 1)) for k in ("R0", "R1", "R2", "W"))
+    c1, c2 = (bi.Parameter(k, bi.LogUniform(0.01, 1000)) for k in ("C1", "C2"))
+    tau = bi.Parameter("tau", bi.LogUniform(1, 1e4))
+
+    def circuit(omega):
+        q = np.sqrt(1j * omega * tau)
+        diffusion = r2 + w / (q * np.tanh(q))
+        return r0 + 1 / (1 / r1 + 1j * omega * c1) + 1 / (1 / diffusion + 1j * omega * c2)
+
+    error = bi.Parameter("error", bi.LogUniform(1e-5, 0.1))
+    fit = bi.fit(bi.Model(bi.Curve("cell", omega, z, circuit, y_errors=error)), seed=1)
+    assert fit["R0"].median == pytest.approx(0.0165, abs=1e-4)
+    # The two arcs can change places, and each way is a peak with its own R1 and C1.
+    for name, peaks in ("R1", (0.00534, 0.00878)), ("C1", (0.220, 3.41)):
+        for (low, high), peak in zip(fit[name].regions(0.95), peaks, strict=True):
+            assert low < peak < high
+    assert fit[np.log(w / np.sqrt(tau))].std < 0.1 * fit[np.log(tau)].std

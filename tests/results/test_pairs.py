@@ -96,7 +96,6 @@ def test_a_given_value_informs_its_own_probability():
     [
         (lambda fit: fit.given(k=3), "allows only 1, 2, 30"),
         (lambda fit: fit.given(x=0), "fix"),
-        (lambda fit: fit.given(), "needs the value"),
         (lambda fit: fit.contours("k", "x"), "discrete"),
         (lambda fit: fit.contours("x", "x", 95), "between 0 and 1"),
         (lambda fit: fit.plot_corner(levels=[]), "1 to 10"),

@@ -94,7 +94,8 @@ class JointDensity:
         self.points = x.place(x.values), y.place(y.values)
         self._sigmas = float(-ndtri(tail))
         self._reach = self._sigmas + _MARGIN
-        self._box = [_quantiles(p, np.array([tail, 1 - tail]), weights) for p in self.points]
+        self._ends = np.array([tail / 10, 1 - tail / 10])
+        self._box = [_quantiles(places, self._ends, weights) for places in self.points]
         self._tables = x.scores(self._reach), y.scores(self._reach)
         a, b = self._scores(*self.points)
         self._slope, rest = _regression(a, b, weights)
@@ -149,7 +150,9 @@ class JointDensity:
         """So many even steps, and as many that follow the quantiles."""
         levels = ndtr(np.linspace(-self._sigmas, self._sigmas, count // 2))
         levels = np.append(levels, np.linspace(0, 1, count // 2)[1:-1])
-        dense = _quantiles(values, levels, self.weights).clip(start, stop)
+        # Knots just beyond the sample keep a contour from running on to the next even step.
+        beyond = _quantiles(values, self._ends, self.weights) + np.array([-1e-6, 1e-6])
+        dense = np.append(_quantiles(values, levels, self.weights), beyond).clip(start, stop)
         return np.union1d(np.linspace(start, stop, count), dense)
 
     def knots(self, count: int) -> tuple[Array, Array]:

@@ -24,7 +24,7 @@ def given(solution: Solution, values: Changes, named: dict[str, Any]) -> Solutio
     model = solution.model
     point = check_point(model, changes(values, named, model.parameters, "parameter"))
     if not point:
-        raise SpecError("given needs the value of a discrete parameter, as in given(ordering=1)")
+        return solution
     certain, fixed, factors = {}, {}, []
     for name, value in point.items():
         prior = _prior_that_allows(model, name, value)

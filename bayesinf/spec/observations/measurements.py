@@ -322,8 +322,8 @@ class Measurements(Measured):
 
     def _checked_period(self) -> float:
         period = self.as_data(self.period, self._what("period"))
-        is_valid = not period.shape and 0 < period < np.inf
-        self._require("period", period, is_valid, "it must be one positive number")
+        if period.shape or not 0 < period < np.inf:
+            raise SpecError(f"{self._what('period')} must be one positive number, such as 360")
         return float(period)
 
     def _note_period(self) -> None:
