@@ -9,6 +9,7 @@ import numpy as np
 from bayesinf.backend.density import SamplerFailed
 from bayesinf.compiler.plan import Plan
 from bayesinf.errors import ConvergenceError, ImpossibleData, ImproperError, SpecError
+from bayesinf.inference.outside.search import NOISE, Noisy
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.samplers.convergence import R_HAT
 from bayesinf.inference.search.scans import Unresolved
@@ -16,7 +17,8 @@ from bayesinf.inference.search.starts import Nowhere
 from bayesinf.inference.search.survey import Diverges, TooNarrow
 from bayesinf.inference.search.tails import Tail
 from bayesinf.spec.arrays import Array, locate
-from bayesinf.spec.expressions.graph import evaluate, names
+from bayesinf.spec.expressions.external import functions_in
+from bayesinf.spec.expressions.graph import evaluate, names, outside
 from bayesinf.spec.expressions.printing import numbers
 
 
@@ -45,6 +47,9 @@ def _faults(plan: Plan, points: Array) -> Iterator[_Fault]:
         bad = undefined if undefined.any() else np.isinf(found)
         if bad.any():
             point, element = np.argwhere(bad)[0]
+            for node in outside(term) if functions_in(term) else ():
+                if node.op == "external" and not np.isfinite(evaluate(node, values)[point]).all():
+                    wall = f"the outside function {node.static[0].name!r} gives NaN or an infinity"
             used = list(names(term))[:6]
             shown = ", ".join(f"{name} = {numbers(values[name][point])}" for name in used)
             where = owner + locate(element, term.shape, labels)
@@ -118,6 +123,13 @@ def in_the_models_words(plan: Plan) -> Iterator[None]:
             f"the likelihood has too many peaks along {name} to be scanned: its prior, "
             f"{parameter.prior}, takes over {error.cells} cells. Narrow that prior; for a period, "
             "raise its lower end"
+        ) from None
+    except Noisy as error:
+        listed = " or ".join(repr(function.name) for function in plan.model.functions)
+        raise SpecError(
+            f"the outside function {listed} is noisy: called again with the same arguments, it "
+            f"moved ln L by {error.change:.2g}, and {NOISE} is the most that leaves the answer "
+            "right. Give it the same random numbers at each call, or more of them"
         ) from None
     except SamplerFailed as error:
         raise ConvergenceError(

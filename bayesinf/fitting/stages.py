@@ -12,15 +12,19 @@ import numpy as np
 
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
+from bayesinf.compiler.rewrites.opening import measured_x
 from bayesinf.compiler.rewrites.reparametrise import hierarchical
 from bayesinf.errors import BayesinfError, ConvergenceError, ImpossibleData
-from bayesinf.fitting import hypotheses, refusals
+from bayesinf.fitting import hypotheses, outside, refusals
 from bayesinf.fitting.centring import centred_by_data
 from bayesinf.fitting.cuts import clear_of_peaks
 from bayesinf.fitting.grids import finer_choices
 from bayesinf.fitting.slivers import near_symmetric_modes
 from bayesinf.fitting.starts import start_in_layout
 from bayesinf.fitting.target import target_of
+from bayesinf.inference.outside import fit as by_calls
+from bayesinf.inference.outside.search import Search
+from bayesinf.inference.outside.target import DearTarget
 from bayesinf.inference.posterior import Posterior, without_parameters
 from bayesinf.inference.search.survey import Survey, survey
 from bayesinf.inference.target import quietly
@@ -50,7 +54,7 @@ class Request:
 
 
 def sample(model: Model, request: Request, progress: bool | None) -> tuple[Plan, Posterior]:
-    choices = Choices()
+    choices = _first_choices(model)
     with Progress(progress, model.functions) as bar, quietly():
         for _ in range(MOST_PLANS):
             plan = Plan(model, choices)
@@ -78,6 +82,39 @@ def search_only(
                 return plan, found
             choices = found
     raise unsettled()
+
+
+def outside_modes(
+    model: Model, request: Request, progress: bool | None
+) -> tuple[Plan, Search] | None:
+    """The same for a model whose outside functions get a search of their own; else None."""
+    choices = _first_choices(model)
+    if not model.functions or not outside.saves_calls(Plan(model, choices)):
+        return None
+    with Progress(progress, model.functions) as bar, quietly():
+        for _ in range(MOST_PLANS):
+            plan, rng = Plan(model, choices), np.random.default_rng(request.seed)
+            with refusals.in_the_models_words(plan):
+                found, _ = by_calls.searched(_dear_target(plan, request, bar), rng)
+            if (finer := finer_choices(plan, found.calls.places(found.tops[0].u[None]))) is None:
+                return plan, found
+            choices = finer
+    raise unsettled()
+
+
+def _first_choices(model: Model) -> Choices:
+    # The search for an outside function's true x sets out from where they were measured.
+    return Choices(centred=bool(model.functions and measured_x(model)))
+
+
+def _dear_target(
+    plan: Plan, request: Request, bar: Progress, analysed: Model | None = None
+) -> DearTarget:
+    bar.update("compiling")
+    target = outside.dear_target(plan, bar, analysed)
+    return replace(
+        target, opened=replace(target.opened, starts=start_in_layout(plan, request.start))
+    )
 
 
 def unsettled() -> ConvergenceError:
@@ -120,6 +157,10 @@ def _posterior(
             raise refusals.nowhere(plan, np.zeros(0))
         return without_parameters(evidence, request.ess)
     rng = np.random.default_rng([request.seed, stream] if stream else request.seed)
+    if outside.saves_calls(plan):
+        with refusals.in_the_models_words(plan):
+            target = _dear_target(plan, request, bar, analysed)
+            return by_calls.posterior(target, request.ess, rng, request.quick)
     if isinstance(found := _search(plan, request, bar, rng, analysed), Choices):
         return found
     with refusals.in_the_models_words(plan):
@@ -146,6 +187,7 @@ def _by_hypothesis(plan: Plan, request: Request, bar: Progress) -> Posterior | C
 
 def _check(plan: Plan, posterior: Posterior) -> Choices | None:
     """Better choices, if the draws call for them."""
+    outside.check_gradients(plan, posterior.few_draws(2))
     choices = finer_choices(plan, posterior.few_draws())
     if (
         choices is None

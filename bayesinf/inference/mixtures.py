@@ -18,7 +18,7 @@ from bayesinf.inference.search.curvature import measured_shape
 from bayesinf.inference.search.landscape import Landscape
 from bayesinf.inference.search.newton import Summit
 from bayesinf.inference.search.scans import Scan
-from bayesinf.inference.search.survey import Survey
+from bayesinf.inference.search.survey import Survey, Tails
 from bayesinf.inference.settings import MIXTURE_COORDINATES
 from bayesinf.inference.table import prior_table
 from bayesinf.spec.arrays import Array
@@ -70,11 +70,11 @@ def splits(survey: Survey, also: Array, rng: np.random.Generator) -> list[Array]
     return [np.array(held, int) for held in distinct]
 
 
-def outskirts(survey: Survey, held: Array) -> Mixture:
+def outskirts(tails: Tails, held: Array) -> Mixture:
     """A component for each far decade that matters, to the mass or to a variance."""
     return [
         (float(np.clip(np.exp(log_mass / 2), 2e-3, 0.1)), Student(shape.marginal(held)))
-        for tail in survey.tails.values()
+        for tail in tails.values()
         for decade, (log_mass, shape) in enumerate(zip(tail.log_mass, tail.shapes, strict=False))
         if tail.position in held and log_mass + min(decade + 1, 4) * np.log(100) > np.log(1e-6)
     ]
@@ -112,11 +112,11 @@ def proposal(survey: Survey, held: Array, rng: np.random.Generator) -> Proposal 
         annealing = (
             Annealing.about(space, peaks.rest, peaks.summit.u[0]) if len(peaks.rest) else None
         )
-        if not (collapsed := _evened(Collapsed(conditional, annealing), students, rng)):
+        if not (collapsed := evened(Collapsed(conditional, annealing), students, rng)):
             return None
         integrand = collapsed
     if not len(held) or not np.isin(held, peaks.rest.core).all():
-        return Proposal(integrand, students, outskirts(survey, held))
+        return Proposal(integrand, students, outskirts(survey.tails, held))
     rows = [
         [complete_scan(landscape, peak, position, rng) for position in held]
         for peak in range(min(landscape.weighty, _MOST_PRODUCTS))
@@ -141,10 +141,12 @@ def proposal(survey: Survey, held: Array, rng: np.random.Generator) -> Proposal 
     if isinstance(integrand, Collapsed):
         for found in scans:
             conditional = conditional.knowing(_leaving_still(found, held, landscape))
-        if not (collapsed := _evened(replace(integrand, conditional=conditional), mixture, rng)):
+        if not (collapsed := evened(replace(integrand, conditional=conditional), mixture, rng)):
             return None
         integrand = collapsed
-    return Proposal(integrand, mixture, [(_PRIORS, Product(priors)), *outskirts(survey, held)])
+    return Proposal(
+        integrand, mixture, [(_PRIORS, Product(priors)), *outskirts(survey.tails, held)]
+    )
 
 
 def _at_peaks(survey: Survey, held: Array) -> Mixture:
@@ -191,7 +193,7 @@ def _leaving_still(found: Scan, held: Array, landscape: Landscape) -> Summit:
     ).known
 
 
-def _evened(integrand: Collapsed, mixture: Mixture, rng: np.random.Generator) -> Collapsed | None:
+def evened(integrand: Collapsed, mixture: Mixture, rng: np.random.Generator) -> Collapsed | None:
     """With enough steps of annealing for even weights, or None if that would take too many."""
     if (annealing := integrand.annealing) is None:
         return integrand

@@ -97,7 +97,7 @@ def _about_mode(survey: Survey, rng: np.random.Generator) -> Weighted | None:
     integrand, shape = Direct(survey.space), survey.modes[0].shape
     peak, fixed = (
         Witnesses.of(integrand, shape.mean[None]),
-        mixtures.outskirts(survey, integrand.held),
+        mixtures.outskirts(survey.tails, integrand.held),
     )
     pilot = importance.Sequence(integrand, [(1.0, Student(shape))], 1024, rng).grow(peak)
     mixture: Mixture = [(1.0, Student(shape.fitted(pilot.values, pilot.sample.weights, floor=0.1)))]
@@ -115,7 +115,7 @@ def _sharpened(survey: Survey, run: Run, goal: Goal, rng: np.random.Generator) -
     """A weighted sample of all the coordinates, from a mixture that starts as the draws' shape."""
     integrand, u = Direct(survey.space), run.chains.flat
     shape = convergence.refitted(survey.space, survey.modes[0].shape, u)
-    fixed = mixtures.outskirts(survey, integrand.held)
+    fixed = mixtures.outskirts(survey.tails, integrand.held)
     long = survey.landscape.hard
     if run.chains.statistics["n_steps"].mean() > _EASY_STEPS:
         long = np.union1d(long, survey.bend.coordinates).astype(int)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.plan import require_model
-from bayesinf.fitting.stages import Request, search_only
+from bayesinf.compiler.plan import Plan, require_model
+from bayesinf.fitting.stages import Request, outside_modes, search_only
 from bayesinf.fitting.starts import check_start
+from bayesinf.inference.outside.search import Search
 from bayesinf.inference.target import quietly
 from bayesinf.results.summaries.maxima import Laplace, Located, laplace
 from bayesinf.spec.model import Model
@@ -28,7 +29,10 @@ def best_fit(model: Model, start: Any = None, progress: bool | None = None) -> L
         progress: True or False to decide; by default a bar appears on long work.
     """
     model = require_model(model, "best_fit")
-    plan, found = search_only(model, Request(_SEED, start=check_start(model, start)), progress)
+    request = Request(_SEED, start=check_start(model, start))
+    if (searched := outside_modes(model, request, progress)) is not None:
+        return _of_outside(model, *searched)
+    plan, found = search_only(model, request, progress)
     if found is None:
         return laplace(Located(model, plan, np.zeros((1, 0)), np.zeros((0, 0)), _SEED))
     space, peaks = found.space, found.landscape.peaks.summit
@@ -37,3 +41,11 @@ def best_fit(model: Model, start: Any = None, progress: bool | None = None) -> L
         points = space.evaluate(found.modes[0].shape.colour(z / 2)).x
         highest = space.evaluate(peaks.u[np.argsort(-peaks.log_density)[:_MOST_PEAKS]]).x
     return laplace(Located(model, plan, points, highest, _SEED))
+
+
+@quietly()
+def _of_outside(model: Model, plan: Plan, found: Search) -> Laplace:
+    z = np.random.default_rng(_SEED).standard_normal((_POINTS, plan.layout.size))
+    points = found.calls.places(found.modes[0].shape.colour(z / 2))
+    peaks = found.calls.places(np.array([top.u for top in found.tops[:_MOST_PEAKS]]))
+    return laplace(Located(model, plan, points, peaks, _SEED))

@@ -9,9 +9,11 @@ from typing import Any
 
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.errors import ConvergenceError, SpecError
-from bayesinf.fitting import earlier_fits, refusals, stages
+from bayesinf.fitting import earlier_fits, outside, refusals, stages
 from bayesinf.fitting.stages import Request
 from bayesinf.fitting.target import priors_of, target_of
+from bayesinf.inference.outside import tails as dear_tails
+from bayesinf.inference.outside.target import Calls
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.search.tails import Tail, march
 from bayesinf.inference.target import Priors, Space, Target, quietly
@@ -99,9 +101,16 @@ class Solution:
         tails = self.posterior.tails
         if (position, upper) not in tails:
             with quietly():
-                space = self.space().reframed(cuts=None)
-                tails[position, upper] = march(space, self.posterior.modes[0], position, upper)
+                tails[position, upper] = self._marched(position, upper)
         return tails[position, upper]
+
+    def _marched(self, position: int, upper: bool) -> Tail:
+        mode, frame = self.posterior.modes[0], self.posterior.frame
+        if frame is not None and outside.saves_calls(self.plan):
+            return dear_tails.march(
+                Calls(outside.dear_target(self.plan), frame), mode, position, upper
+            )
+        return march(self.space().reframed(cuts=None), mode, position, upper)
 
     def tail_values(self, tail: Tail) -> Draws:
         """Every parameter along one far end of the posterior."""

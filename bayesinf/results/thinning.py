@@ -25,7 +25,8 @@ def affordable(plan: Plan, expressions: Sequence[Expression], ess: float) -> int
     drawn = [step.names for step in plan.removed if not used.isdisjoint(step.names)]
     along = sum(parameters[name].size for step in drawn for name in step if name in parameters)
     width = max(along, sum(expression.size for expression in expressions), 1)
-    if functions_in(*expressions):
+    redrawn = (s for s in plan.removed if s.formulas is None and not used.isdisjoint(s.names))
+    if functions_in(*expressions) or (plan.model.functions and any(redrawn)):
         return int(max(MOST_CALLS, ess))
     # A power of two, so that quantities of like size share their points.
     return int(max(2 ** np.floor(np.log2(MOST_NUMBERS / width)), FEWEST_POINTS, ess))

@@ -19,6 +19,7 @@ from bayesinf.compiler.rewrites.base import Removed, Rewritten, Values
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import Correlated, is_plain_normal
 from bayesinf.spec.expressions.expression import Expression, apply
+from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
@@ -32,7 +33,9 @@ def integrate_offsets(model: Model) -> Rewritten:
     pulls = {node.children[0].digest for node in model.nodes if node.op == "offset"}
     if not pulls or sum(p.size for p in model.parameters.values()) <= _FEW:
         return model, []
-    found = {name: normal_expansion(o) for name, o in model.observations.items()}
+    # Beside an outside function they are sampled, since drawing them again would take calls.
+    traced = {k: o for k, o in model.observations.items() if not functions_in(*o.expressions)}
+    found = {name: normal_expansion(o) for name, o in traced.items()}
     expansions = {name: expansion for name, expansion in found.items() if expansion is not None}
     if not (sources := _integrable(model, expansions, pulls)):
         return model, []

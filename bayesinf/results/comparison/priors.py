@@ -44,6 +44,8 @@ def resampled(
     solution: Solution, model: Model, changed: list[str]
 ) -> tuple[Plan, Posterior] | None:
     """The posterior of a model that differs from that of a sampled fit only in some priors."""
+    if model.functions:  # The search that vouches for resampling would take more calls than a fit.
+        return None
     old, new = solution.plan, Plan(model, solution.plan.choices)
     if not _differ_only_in_priors(old, new, changed):
         return None

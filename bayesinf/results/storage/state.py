@@ -2,6 +2,7 @@
 
 import copyreg
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -21,7 +22,7 @@ from bayesinf.inference.target import Frame, quietly
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries import misfit, verdict
 from bayesinf.spec import records
-from bayesinf.spec.expressions.functions import Function
+from bayesinf.spec.expressions.functions import Function, MissingFunction
 from bayesinf.spec.expressions.graph import evaluate
 
 
@@ -108,8 +109,9 @@ def _try_out(solution: Solution) -> None:
     point = solution.plan.values(solution.posterior.sample.x[:1], 0)
     if not solution.model.functions:
         evaluate(log_likelihood(solution.model), point)
-    if any(point[name].shape[1:] != p.shape for name, p in solution.model.parameters.items()):
-        raise SpecError("its draws do not have the shapes of its parameters")
+    with suppress(MissingFunction):
+        if any(point[name].shape[1:] != p.shape for name, p in solution.model.parameters.items()):
+            raise SpecError("its draws do not have the shapes of its parameters")
 
 
 def _require_consistent(posterior: Posterior, size: int) -> None:

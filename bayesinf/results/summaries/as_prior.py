@@ -67,7 +67,7 @@ def _discrete(quantity: Quantity) -> Discrete:
 def _by_slices(quantity: Quantity) -> MarginalDensity | None:
     """For a parameter that was sampled as it stands."""
     solution, parameter = quantity.solution, quantity.own_parameter
-    if parameter is None or solution.posterior.failure:
+    if parameter is None or solution.posterior.failure or solution.model.functions:
         return None
     name = solution.plan.angles.get(parameter.name, [parameter.name])[0]
     if name not in solution.plan.layout.positions:

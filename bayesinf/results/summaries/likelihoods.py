@@ -41,7 +41,8 @@ def _by_slices(solution: Solution, held: list[str], values: Array) -> tuple[Arra
         solution.model.correlated.names
     ):
         return unknown
-    if any(isinstance(parameters[name].prior, Discrete) for name in held):
+    # A slice takes more calls of an outside function than a fit does.
+    if solution.model.functions or any(isinstance(parameters[k].prior, Discrete) for k in held):
         return unknown
     plan = Plan(solution.model.with_priors(dict.fromkeys(held, Flat())), solution.plan.choices)
     layout = plan.layout

@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesinf.backend.transform import constrain
 from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Plan, Rewrite
 from bayesinf.compiler.rewrites import flat_priors
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.reparametrise import decorrelate
 from bayesinf.errors import ImproperError, SpecError
-from bayesinf.fitting.target import target_of
+from bayesinf.fitting import outside
+from bayesinf.fitting.target import priors_of, target_of
 from bayesinf.inference.gaussian import Gaussian
+from bayesinf.inference.outside import fit as by_calls
 from bayesinf.inference.search.maximum import Maximum, maximise
 from bayesinf.inference.search.starts import from_priors
-from bayesinf.inference.target import quietly
+from bayesinf.inference.target import quietly, transform_of
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
 from bayesinf.spec.arrays import Array, frozen
@@ -40,7 +43,11 @@ class Located(NamedTuple):
     def of(cls, solution: Solution) -> Located:
         posterior, peaks = solution.posterior, np.empty((0, solution.plan.layout.size))
         if len(posterior.modes) > 1:  # A narrow mode can be the highest, and yet have no draw.
-            peaks = solution.space().evaluate(np.array([m.shape.mean for m in posterior.modes])).x
+            assert posterior.frame is not None
+            anchor, lower, upper = transform_of(solution.priors, posterior.frame).table[:3]
+            each = (map(constrain, m.shape.mean, anchor, lower, upper) for m in posterior.modes)
+            with quietly():
+                peaks = np.array([[x for x, _, _ in mode] for mode in each])
         return cls(solution.model, solution.plan, posterior.few_draws(200), peaks, solution.seed)
 
 
@@ -49,16 +56,19 @@ def _maximum(located: Located, plan: Plan) -> Maximum:
     if not size:
         empty = np.zeros(0)
         return Maximum(empty, float(log_likelihood(plan.model)), Gaussian(empty, np.zeros((0, 0))))
-    rng, target, count = np.random.default_rng(located.seed), target_of(plan), len(located.points)
+    rng, count = np.random.default_rng(located.seed), len(located.points)
     drawn = located.plan.values(np.vstack([located.points, located.peaks]), located.seed)
     with quietly():
-        guesses = from_priors(target.priors, rng.uniform(0.2, 0.8, (drawn.count, size)))
+        guesses = from_priors(priors_of(plan), rng.uniform(0.2, 0.8, (drawn.count, size)))
         for name, index in plan.layout.positions.items():
             if name in located.model.parameters or name in located.plan.layout.positions:
                 guesses[:, index] = drawn[name]
             elif name.endswith(".leading"):
                 guesses[:, index] = drawn[name.removesuffix(".leading")][..., :-1]
-        found = maximise(target, guesses[:count], guesses[count:])
+        if outside.saves_calls(plan):
+            found = by_calls.maximum(outside.dear_target(plan), guesses[:count], guesses[count:])
+        else:
+            found = maximise(target_of(plan), guesses[:count], guesses[count:])
     if not np.isfinite(found.log_density):
         raise ImproperError(
             "the density grows without bound towards an end of the priors, so it has no maximum; "

@@ -29,6 +29,7 @@ from bayesinf.results.summaries.quantity import Pair, Quantity
 from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.spec.distributions.discrete import as_key
 from bayesinf.spec.expressions.expression import Expression
+from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import names
 
 # An ordinary limit is never a far tail, however small the sample of a very large quantity.
@@ -294,7 +295,8 @@ def mean_probability(solution: Solution, expression: Expression, resolved: bool 
     if not expression.size:
         return estimates([], expression.shape)
     expression = expression if resolved else solution.resolve(expression)
-    solution = solution.sized_for(list(names(expression).values()))
+    calls = [expression] if functions_in(expression) else []
+    solution = solution.sized_for([*names(expression).values(), *calls])
     sample, values = solution.posterior.sample, solution.sample_values
     sums, largest = np.zeros((BATCHES, expression.size)), np.zeros((1, 2, expression.size))
     for rows, found in in_chunks(expression, values, values.count):

@@ -1,0 +1,360 @@
+"""The modes of a density that takes calls.
+
+Points of the priors are screened, and climbers start from the best, and from those that lie furthest
+from any better one (Preuss, nearest-better clustering, 2010). Each hard coordinate is then scanned
+through the best mode, and signs and pairs are swapped. Rounds go on for as long as they find more.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from bayesinf.inference.outside.climbing import Point, climb, measured, scales, solved, started
+from bayesinf.inference.outside.target import Calls
+from bayesinf.inference.quasirandom import sobol
+from bayesinf.inference.samplers.proposals import student
+from bayesinf.inference.search import starts
+from bayesinf.inference.search.modes import Mode, first_basis
+from bayesinf.inference.search.newton import Summit, ascend, rows_per_chunk
+from bayesinf.inference.search.rest import Rest
+from bayesinf.inference.search.scans import Unresolved
+from bayesinf.inference.search.survey import Diverges
+from bayesinf.inference.search.tails import Tail
+from bayesinf.inference.settings import DEPTH, MINOR
+from bayesinf.inference.table import Table
+from bayesinf.spec.arrays import Array
+
+#: The most that ln L may move when a call is repeated.
+NOISE = 0.01
+# The first round screens so many points for each dear coordinate, and no round more than the last.
+_SCREENED, _MOST_SCREENED = 16, 4096
+# The climbers of a round; and the rounds that find nothing, if most climbers agree and if not.
+_CLIMBERS, _BARREN, _BARREN_IF_RUGGED, _MOST_ROUNDS = 6, 1, 3, 12
+# With fewer climbers near the top than this, a peak like it could well have been missed.
+_FEWEST_ARRIVALS = 3
+# Improper priors are screened over so many decades either side of 1, until a point has a density.
+_SPREADS = 2.5, 2.5, 2.5, 10, 45
+# A scan starts with so many cells, and may take so many calls. A cheap one has up to the last.
+_FIRST_CELLS, _MOST_CELLS, _CHEAP_CELLS = 8, 8192, 4096
+# A cell is halved if y at its middle is off the line by this share of its change across the cell,
+# and by that share of its spread along the scan.
+_BENT, _VISIBLE = 0.35, 0.1
+# So many peaks of the scans and so many images of a mode are climbed from; and so many cheap
+# coordinates are scanned and swapped.
+_MOST_PEAKS, _MOST_IMAGES, _MOST_CHEAP = 8, 4, 12
+# Up to so many cheap coordinates get a Hessian of their own at each screened point.
+_ALL_SOLVED = 12
+# A top is measured again if a climb along its measured axes gains more than this.
+_HIGHER = 0.1
+# A climber that gets this far out is running away.
+_RUNAWAY = 1e70
+# A scan is rough if this share of it lies beyond so many sigmas.
+_STRAY, _FAR = 1e-4, 6.0
+
+
+class Noisy(Exception):
+    """A repeated call has moved ln L by `change`."""
+
+    def __init__(self, change: float) -> None:
+        self.change = change
+
+
+def require_repeatable(calls: Calls, u: Array, tolerance: float = NOISE) -> None:
+    first, again = (calls.at(u, calls.afresh(u[:, calls.dear])).log_density for _ in range(2))
+    if (change := np.where(first == again, 0, np.abs(first - again)).max()) > tolerance:
+        raise Noisy(float(change))
+
+
+class Search:
+    """The modes that have been found, and what was seen on the way.
+
+    Attributes:
+        hard: The dear coordinates, and the cheap ones that may have several peaks.
+        tops: The modes, heaviest first.
+        rough: Each scan that has mass far from its mode, with its coordinate and that mode.
+        seen: Points at which the functions were called, with their heights.
+    """
+
+    def __init__(self, calls: Calls, rng: np.random.Generator) -> None:
+        self.calls, self.rng, self.space = calls, rng, calls.space
+        self.priors, nonlinear = self.space.target.priors, self.space.target.nonlinear
+        self.doubtful = calls.cheap[nonlinear[calls.cheap]]
+        self.hard = np.union1d(calls.dear, self.doubtful)
+        self.tops: list[Point] = []
+        self.modes: list[Mode] = []
+        self.rough: list[tuple[int, Table, Mode]] = []
+        self.seen: list[tuple[Array, Array]] = []
+        self._ends: list[float] = []
+        self._examined: list[Point] = []
+
+    def run(self) -> "Search":
+        calls, barren = self.calls, 0
+        count = 2 ** int(np.clip(np.ceil(np.log2(_SCREENED * len(calls.dear))), 5, 8))
+        self._best = self._first_point(count)
+        if (given := self.space.target.starts) is not None:
+            x = np.where(np.isnan(given), self.space.evaluate(self._best.u).x, given)
+            self._climb_from(self._settled(self.space.coordinates(x)), [0])
+        for turn in range(_MOST_ROUNDS):
+            before = self._mass()
+            self._screen(min(count << turn, _MOST_SCREENED))
+            if not turn:  # Noise would make every climber find a peak of its own.
+                require_repeatable(calls, self._about_best(2), 100 * NOISE)
+            while self._examine():
+                pass
+            barren = 0 if self._mass() > before + 0.01 else barren + 1
+            if barren >= (_BARREN_IF_RUGGED if self._is_rugged() else _BARREN):
+                break
+        require_repeatable(calls, self._about_best(4))
+        return self
+
+    def _about_best(self, count: int) -> Array:
+        return self.modes[0].shape.colour(self.rng.standard_normal((count, self.calls.size)))
+
+    def _mass(self) -> float:
+        return float(np.logaddexp.reduce([-np.inf, *(mode.log_mass for mode in self.modes)]))
+
+    def _is_rugged(self) -> bool:
+        """Whether few climbers got near the top, or many to a height that no other did."""
+        ends = np.array(self._ends)
+        ends = ends[ends > self.modes[0].log_density - DEPTH]
+        alone = (np.abs(ends - ends[:, None]) < _HIGHER).sum(1) == 1
+        return len(ends) < _FEWEST_ARRIVALS or bool(alone.mean() > 1 / 3)
+
+    def _from_priors(self, uniform: Array, decades: float = _SPREADS[0]) -> Array:
+        x, (centre, sigma) = (
+            starts.from_priors(self.priors, uniform, decades),
+            self.calls.target.measured,
+        )
+        return self.priors.inside(
+            np.where(np.isnan(centre), x, centre + sigma * student(uniform) / 2)
+        )
+
+    def _first_point(self, count: int) -> Point:
+        """Any point with a density, at which the cheap coordinates have found their scales."""
+        calls, space = self.calls, self.space
+        unscaled = calls.cheap[(self.priors.improper.any(0) | space.target.nonlinear)[calls.cheap]]
+        for turn, decades in enumerate(_SPREADS):
+            x = self._from_priors(
+                sobol(calls.size, 8 if not turn else 8 * count, self.rng), decades
+            )
+            heights = space.evaluate(space.coordinates(x)).log_density
+            x = starts.swept(space, x[np.argsort(-heights)[:4]], unscaled[:_MOST_CHEAP])
+            u = space.coordinates(x)
+            found = ascend(space, u, first_basis(space, u, calls.cheap), 100, tolerance=1e-3)
+            if found.log_density[i := found.log_density.argmax()] > -np.inf:
+                self._decades = decades
+                return started(calls, found.u[i], found.log_density[i], found.basis[i])
+        raise starts.Nowhere(self._from_priors(np.full((1, calls.size), 0.6))[0])
+
+    def _settled(self, u: Array, still: int | None = None) -> Summit:
+        """Many points with their cheap coordinates solved for, by the shape at the best point."""
+        calls, target = self.calls, self.space.target
+        shape, core = self._best.shape, calls.cheap
+        if len(core) > _ALL_SOLVED:
+            core = core[(target.nonlinear | target.amplitudes)[core]][:_ALL_SOLVED]
+        core = core[core != still]
+        held = np.union1d(calls.dear, [] if still is None else [still]).astype(int)
+        own, rest = (
+            Rest.of(shape, np.setdiff1d(np.arange(calls.size), core)),
+            Rest.of(shape, np.union1d(held, core)),
+        )
+        basis, step = (
+            own.step(np.eye(len(own))).T,
+            rows_per_chunk(target.size + calls.width, len(core)),
+        )
+        parts = np.array_split(u, 1 + len(u) // step)
+        found = Summit.joined(
+            [
+                ascend(
+                    self.space,
+                    part,
+                    np.tile(basis, (len(part), 1, 1)),
+                    12,
+                    rest=rest,
+                    tolerance=0.02,
+                )
+                for part in parts
+            ]
+        )
+        if still is None:
+            self.seen.append((found.u, found.log_density))
+        return found
+
+    def _screen(self, count: int) -> None:
+        calls, uniform = self.calls, sobol(self.calls.size, count, self.rng)
+        u = np.tile(self._best.u, (count, 1))
+        u[:, self.hard] = self.space.coordinates(self._from_priors(uniform, self._decades))[
+            :, self.hard
+        ]
+        found = self._settled(u)
+        order = np.argsort(-found.log_density)[: (found.log_density > -np.inf).sum()][:1024]
+        places = uniform[order][:, calls.dear]
+        apart = np.array(
+            [
+                np.inf,
+                *(
+                    np.linalg.norm(places[:i] - places[i], axis=1).min()
+                    for i in range(1, len(order))
+                ),
+            ]
+        )
+        # A point with a better one close by is likely to be on the flank of the same peak.
+        high = np.flatnonzero(apart >= np.median(apart))
+        far = np.argsort(-apart[: max(len(order) // 2, 1)])
+        chosen = list(dict.fromkeys(i for pair in zip(high, far, strict=False) for i in pair))
+        self._climb_from(found, order[chosen[:_CLIMBERS]] if len(order) else [], counts=True)
+        if not self.modes:
+            self._add(climb(calls, self._best)[-1])
+
+    def _known(self, point: Point) -> Mode | None:
+        """The mode on whose own slope a point lies."""
+        for mode in self.modes:
+            fall = np.square(mode.shape.marginal(self.hard).whiten(point.u[self.hard])).sum() / 2
+            if (
+                fall < 8 + len(self.hard)
+                and abs(mode.log_density - point.height - fall) < 0.5 + fall / 2
+            ):
+                return mode
+        return None
+
+    def _climb_from(self, found: Summit, rows: Array | list[int], counts: bool = False) -> None:
+        for i in rows:
+            u, height, basis, _ = solved(self.calls, found.u[i, None], self._best.basis)
+            start = started(self.calls, u[0], float(height[0]), basis[0])
+            floor = self.modes[0].log_density - DEPTH if self.modes else -np.inf
+            path = climb(self.calls, start, floor, is_known=lambda p: self._known(p) is not None)
+            self.seen.append((np.array([p.u for p in path]), np.array([p.height for p in path])))
+            known = self._known(end := path[-1])
+            if known is None and end.height > floor:
+                known = self._add(end)
+            if counts:
+                self._ends.append(end.height if known is None else known.log_density)
+
+    def _add(self, point: Point) -> Mode:
+        for _ in range(_MOST_ROUNDS):
+            self._require_bounded(point)
+            top, higher = measured(self.calls, point)
+            higher = climb(self.calls, higher._replace(axes=top.axes))[-1]
+            if higher.height < point.height + _HIGHER:
+                break
+            point = higher
+            if (known := self._known(point)) is not None:
+                return known
+        mode = Mode(top.shape, top.height, point.shape)
+        # What lies on the flank of the new mode was a climber that had stopped short.
+        own = mode.shape.marginal(self.hard)
+        pairs = [(mode, top)] + [
+            (other, place)
+            for other, place in zip(self.modes, self.tops, strict=True)
+            if place.height > top.height or np.linalg.norm(own.whiten(place.u[self.hard])) > 2
+        ]
+        pairs.sort(key=lambda pair: -pair[0].log_mass)
+        self.modes, self.tops = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        self._best = self.tops[0]
+        return mode
+
+    def _require_bounded(self, point: Point) -> None:
+        """A climber that runs out of all magnitudes has found an end with no finite integral."""
+        x = self.calls.places(point.u[None])
+        (slopes,) = self.space.slope(x)
+        is_away = (np.abs(x[0]) > _RUNAWAY) | (np.abs(np.log(slopes)) > np.log(_RUNAWAY))
+        for position in np.flatnonzero(is_away).tolist():
+            if self.priors.improper[int(upper := bool(point.u[position] > 0)), position]:
+                raise Diverges(Tail(position, upper, x, np.zeros(1), [], x[0, position]))
+
+    def _examine(self) -> bool:
+        """Scan through the best mode, or try the images of a weighty one, if that is yet to do."""
+        least = self.modes[0].log_mass - MINOR / 2
+        for top, mode in list(zip(self.tops, self.modes, strict=True))[: 6 * _MOST_IMAGES]:
+            if mode.log_mass > least and not any(top is done for done in self._examined):
+                is_first = all(top.height > done.height + 1 for done in self._examined)
+                self._examined.append(top)
+                if is_first:
+                    self._scan_all(top, mode)
+                self._try_images(top)
+                return True
+        return False
+
+    def _try_images(self, top: Point) -> None:
+        x, images = self.space.evaluate(top.u).x, []
+        some = np.concatenate([self.calls.dear, self.doubtful[:_MOST_CHEAP]])
+        for i in some:
+            images.append(np.where(np.arange(len(x)) == i, -x, x))
+        table = np.nan_to_num(
+            np.vstack([self.priors.lower, self.priors.upper, self.priors.quantiles])
+        )
+        for i, j in combinations(some, 2):
+            if np.array_equal(table[:, i], table[:, j]):
+                images.append(x.copy())
+                images[-1][[i, j]] = x[[j, i]]
+        if not len(x := np.array(images)[self.priors.contains(np.array(images))]):
+            return
+        # A coordinate that is left alone keeps its very bits, and with them any call that was made.
+        same = x == self.space.evaluate(top.u).x
+        found = self._settled(np.where(same, top.u, self.space.coordinates(x)))
+        self._climb_from(found, self._promising(found, top.height - 10 * DEPTH)[:_MOST_IMAGES])
+
+    def _promising(self, found: Summit, floor: float = -np.inf) -> list[int]:
+        """The rows that lie on the slope of no known mode, highest first."""
+        order = np.argsort(-found.log_density)[: (found.log_density > floor).sum()]
+        empty = np.zeros(0)
+        return [
+            i
+            for i in order
+            if not self._known(Point(found.u[i], found.log_density[i], empty, empty))
+        ]
+
+    def _scan_all(self, top: Point, mode: Mode) -> None:
+        peaks = []
+        unmeasured = self.calls.dear[np.isnan(self.calls.target.measured[0, self.calls.dear])]
+        for position in np.concatenate([unmeasured, self.doubtful[:_MOST_CHEAP]]).tolist():
+            found = self._scan(top, position)
+            knots, heights = found.u[:, position], found.log_density
+            beside = np.pad(heights, 1, constant_values=-np.inf)
+            peaks.append(found.rows((heights > beside[:-2]) & (heights >= beside[2:])))
+            far = np.abs(knots - top.u[position]) > _FAR * mode.shape.sigma[position]
+            if far.any() and heights[far].max() > top.height - DEPTH:
+                table = Table(knots, heights)
+                if table.masses[far[1:] & far[:-1]].sum() > _STRAY:
+                    self.rough.append((position, table, mode))
+        if peaks:
+            found = Summit.joined([p._replace(basis=p.basis[..., :0]) for p in peaks])
+            self._climb_from(found, self._promising(found)[:_MOST_PEAKS])
+
+    def _scan(self, top: Point, position: int) -> Summit:
+        """A line across one prior, in cells that resolve y; or, if it costs no calls, the peak."""
+        calls, here = self.calls, top.u[position]
+        sigma = 1 / np.linalg.norm(top.shape.inverse[:, position])
+
+        def line(knots: Array) -> Array:
+            return np.where(np.arange(calls.size) == position, knots[:, None], top.u)
+
+        def evenly(cells: int) -> Array:
+            levels = np.tile(((np.arange(cells + 1) + 0.02) / (cells + 0.04))[:, None], calls.size)
+            knots = self.space.coordinates(self._from_priors(levels, self._decades))[:, position]
+            return np.union1d(knots[np.isfinite(knots)], [here])
+
+        if position not in calls.dear:
+            cells = 8 * scales(calls, top.u)[position] / sigma
+            knots = np.union1d(
+                evenly(int(np.clip(cells, 64, _CHEAP_CELLS))), here + sigma * np.arange(-6, 7)
+            )
+            return self._settled(line(knots), position)
+        knots = evenly(_FIRST_CELLS)
+        cells = np.column_stack([knots[:-1], knots[1:]])
+        y = calls.given.values(line(knots))
+        spread = np.nanmedian(np.linalg.norm(np.nan_to_num(y - np.nanmedian(y, 0)), axis=1))
+        while len(cells):
+            if len(knots) > _MOST_CELLS:
+                raise Unresolved(position, _MOST_CELLS)
+            knots = np.union1d(knots, middles := cells.mean(1))
+            low, middle, high = (
+                calls.given.values(line(k)) for k in (cells[:, 0], middles, cells[:, 1])
+            )
+            off = np.linalg.norm(middle - (low + high) / 2, axis=1)
+            halved = off > np.fmax(_BENT * np.linalg.norm(high - low, axis=1), _VISIBLE * spread)
+            halved &= np.diff(cells)[:, 0] > 4 * sigma
+            cells = np.column_stack([cells[:, 0], middles, middles, cells[:, 1]])[halved].reshape(
+                -1, 2
+            )
+        return self._settled(line(knots))
