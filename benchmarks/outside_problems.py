@@ -77,7 +77,7 @@ class TwoLines(Problem):
     """Two lines of one width, which may come in either order: two modes."""
 
     x, error, truth = np.linspace(0, 10, 50), 0.1, (1.0, 3.5, 0.7, 6.0, 0.6)
-    bounds = [(0, 3), (0, 10), (0, 3), (0, 10), (0.2, 2)]
+    bounds = (0, 3), (0, 10), (0, 3), (0, 10), (0.2, 2)
 
     def prediction(self, p):
         a, first, b, second, width = np.moveaxis(p[..., None], -2, 0)
@@ -95,10 +95,10 @@ class Spectrum(Problem):
 
     x, error = np.linspace(0, 10, 80), 0.1
     truth = 3.0, 2.0, 0.5, 0.03, 1.5, 3.0, 0.5, 1.2, 7.0, 0.4
-    bounds = [
+    bounds = (
         *[(0, 10), (0.5, 5), (0, 2), (-0.2, 0.2)],
         *[(0, 5), (1, 5), (0.1, 1.5), (0, 5), (5, 9), (0.1, 1.5)],
-    ]
+    )
 
     def prediction(self, p):
         top, fall, level, slope, a, place, sigma, b, pole, width = np.moveaxis(p[..., None], -2, 0)

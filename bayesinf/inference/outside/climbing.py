@@ -80,7 +80,7 @@ def started(calls: Calls, u: Array, height: float, basis: Array) -> Point:
 
 
 def _slopes(calls: Calls, point: Point, scale: Array, least: float) -> tuple[Array, Array, Array]:
-    """Along the axes: the gradient, Gauss and Newton's Hessian, and the axes as the cheap follow."""
+    """Along the axes: the gradient, Gauss and Newton's Hessian, and the cheap ones' way."""
     axes, size = point.axes, calls.size
     lengths = np.linalg.norm(axes[calls.dear] / scale[:, None], axis=0)
     steps = np.fmax(np.fmin(_STEP, _LONGEST_STEP / lengths), least / lengths)

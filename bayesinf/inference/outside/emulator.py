@@ -17,12 +17,15 @@ from scipy.special import expit
 
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.outside.target import FAILED, Calls
+from bayesinf.inference.settings import MINOR
 from bayesinf.spec.arrays import Array
 
 # The lengths of the kernel that are tried, in the spread of the points; and the shares of noise.
 _LENGTHS, _NUGGETS = (1.0, 3.0, 9.0), (1e-15, 1e-12, 1e-9, 1e-6, 1e-3)
 # The most calls that one mode's stand-in is made of, and that its kernel is chosen by.
 _MOST_POINTS, _MOST_TRIED = 1000, 300
+# A stand-in of its own takes so many calls for each dear coordinate.
+_FEWEST_POINTS = 5
 # Modes that lie within so many sigmas share one stand-in, and there are so many at most.
 _APART, _MOST_PATCHES = 10.0, 8
 # It is not trusted next to a call whose ln L it would have missed by more than this.
@@ -101,6 +104,13 @@ class Emulator:
         for shape in (shape.marginal(calls.dear) for shape in shapes):
             apart = [np.linalg.norm(s.whiten(shape.mean)) > _APART for s in self._shapes]
             self._shapes += [shape] * (all(apart) and len(apart) < _MOST_PATCHES)
+        # A mode with too few calls for a stand-in of its own leaves them to its neighbours.
+        homes = self._homes(training.u[:, calls.dear])
+        counts = np.bincount(
+            homes[training.depths < MINOR + len(calls.dear)], minlength=len(self._shapes)
+        )
+        fewest = min(_FEWEST_POINTS * len(calls.dear), counts.max())
+        self._shapes = [s for s, count in zip(self._shapes, counts, strict=True) if count >= fewest]
         homes = self._homes(training.u[:, calls.dear])
         self._patches = {
             i: patch

@@ -8,6 +8,7 @@ from bayesinf.inference import mixtures
 from bayesinf.inference.gaussian import Gaussian, split
 from bayesinf.inference.outside.emulator import Emulator, Training
 from bayesinf.inference.outside.search import Search
+from bayesinf.inference.outside.tails import stretches
 from bayesinf.inference.sample import Sample
 from bayesinf.inference.samplers import proposals
 from bayesinf.inference.samplers.annealing import Annealing
@@ -26,14 +27,18 @@ from bayesinf.spec.arrays import Array
 _DEEPEST, _MOST_MODES = MINOR + 4, 64
 # A mode's share goes as this power of its mass, since Laplace's masses are rough.
 _FLATTENING = 0.6
-# The shares of the priors and of the rough scans, beside 1 for the modes.
-_PRIORS, _SCANS = 0.03, 0.3
+# The shares of the priors, the rough scans and the first mixture, beside 1 for the adapted one.
+_PRIORS, _SCANS, _FIRST = 0.03, 0.3, 0.15
+# The ridges of so many modes are followed.
+_MOST_FOLLOWED = 3
 # So many cheap coordinates get a Hessian of their own at each point.
 _MOST_SOLVED = 8
 # The cheap coordinates are drawn so many times for each call.
 _REDRAWS = 8
 # A mixture gets a component for so many effective points a coordinate, up to so many components.
 _POINTS_PER_COORDINATE, _MOST_STUDENTS, _MOST_FITTED = 25, 8, 2000
+# One fit may shrink a component to this share of its width, and no further.
+_SHRUNK = 0.03
 # A call whose weight would be so many times the mean shows a gap, and so many are patched at once.
 _GAP, _MOST_PATCHES = 12.0, 4
 # So many points of the search bear witness.
@@ -84,7 +89,12 @@ class Integrands:
         self._walled &= np.isin(np.arange(self.calls.size), self.held)
         u, heights = map(np.concatenate, zip(*search.seen, strict=True))
         u = rng.permutation(u[heights > search.modes[0].log_density - DEPTH])[:_MOST_WITNESSES]
-        u = np.vstack([[shape.mean for shape in self.shapes], u])
+        weighty = [
+            mode for mode in self.modes if mode.log_mass > self.modes[0].log_mass - MINOR / 2
+        ]
+        followed = (stretches(search.calls, mode) for mode in weighty[:_MOST_FOLLOWED])
+        self._stretches = [each for own in followed for each in own if each.log_mass > least]
+        u = np.vstack([[mode.shape.mean for mode in (*self.modes, *self._stretches)], u])
         self.calls, self.seen = search.calls.reframed(self._walled, u)
         self.shapes = [self._reframed(shape) for shape in self.shapes]
         self._dear = np.isin(self.held, self.calls.dear)
@@ -144,10 +154,11 @@ class Integrands:
         return even
 
     def first_mixture(self, tails: Tails) -> tuple[Mixture, Mixture]:
-        """Components at the modes; and those for priors, scans and tails, which are never refitted."""
+        """Components at the modes and on their ridges; and others, which are never refitted."""
         held, space, first = self.held, self.calls.space, self.modes[0]
         mixture: Mixture = []
-        for mode, shape in zip(self.modes, self.shapes, strict=True):
+        for mode in [*self.modes, *self._stretches]:
+            shape = self._reframed(mode.shape)
             share = float(np.exp(_FLATTENING * (mode.log_mass - first.log_mass)))
             mixture.append((share, Student(shape.marginal(held))))
 
@@ -174,7 +185,11 @@ class Integrands:
         tails = {
             k: replace(t, shapes=list(map(self._reframed, t.shapes))) for k, t in tails.items()
         }
-        fixed = [*normalised(scans, _SCANS), *mixtures.outskirts(tails, held)]
+        fixed = [
+            *normalised(mixture, _FIRST),
+            *normalised(scans, _SCANS),
+            *mixtures.outskirts(tails, held),
+        ]
         return normalised(mixture), fixed + [(_PRIORS, spread(priors, shape))] * bool(priors)
 
     def log_trust(self, emulator: Emulator, values: Array) -> Array:
@@ -266,7 +281,16 @@ def fitted(
         if (effective := 1 / (sample.weights @ sample.weights)) >= wanted:
             break
     points = values[sample.resampled(int(min(effective, _MOST_FITTED)) + 1, rng)]
-    return proposals.fitted(mixture, points, min(len(points) // each, _MOST_STUDENTS), rng)
+    new = proposals.fitted(mixture, points, min(len(points) // each, _MOST_STUDENTS), rng)
+    # Among few points, a component can collapse onto one or two of them.
+    inverses = np.array([part.shape.inverse for _, part in mixture if isinstance(part, Student)])
+    kept = [
+        (share, part)
+        for share, part in new
+        if isinstance(part, Student)
+        and np.linalg.svd(inverses @ part.shape.root, compute_uv=False)[:, -1].max() > _SHRUNK
+    ]
+    return normalised(kept or mixture)
 
 
 def patched(mixture: Mixture, places: Array, log_ratios: Array) -> Mixture:

@@ -44,7 +44,7 @@ _MOST_CALLS = 150
 _NEAR, _STALLED, _PROGRESS = 3, 2, 1.4
 # The emulated points that a mixture is adapted to, and the most of a final sample.
 _PILOT, _MOST_EMULATED = 4096, 1 << 19
-# c e may exceed p by this share of the error of the evidence in all, and by 2 % at 2 % of the calls.
+# In all, c e may exceed p by this share of the evidence's error; and by 2 % at 2 % of the calls.
 _OVERSHOOT, _RARE = 0.1, 0.02
 # A wide mixture is fitted to the density to this power, and has this share beside 1 for the bulk.
 _TEMPERING, _WIDE = 0.4, 0.35
@@ -135,7 +135,7 @@ def _combined(parts: list[tuple[Drawn, Array]], unseen: float) -> tuple[Sample, 
     logs = np.concatenate([logs - np.log(len(logs)) for _, logs in parts])
     whole = Drawn.joined([drawn for drawn, _ in parts])
     if not (keep := logs > logs.max() - 200).any():
-        keep, logs = ~keep, np.full(len(logs), -1e300)
+        keep, logs = ~keep, np.where(np.arange(len(logs)), -1e30, -1e29)
     sample = Sample(whole.x[keep], logs[keep], whole.batch[keep])
     error = batch_error(deviations := sample.shares - 1) + 1e-300
     widened = with_rare_terms(error, largest_terms(sample.weights), np.ones(()))
@@ -227,7 +227,7 @@ class _Round:
         return Weighed(sample, heights, evidence, factor, failed, needed <= count), needed
 
     def _unseen(self, drawn: Drawn) -> float:
-        """The error from mass beyond the emulator's trust, which may be too little for a call to hit."""
+        """The error from mass beyond the emulator's trust, which no call may have hit."""
         assert self.emulator is not None
         values, uniform = (part[:_PILOT] for part in self.emulated.grown(_PILOT)[:2])
         logs = self.integrands.guessed(self.emulator, values, uniform, self.rng)

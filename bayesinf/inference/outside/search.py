@@ -1,7 +1,7 @@
 """The modes of a density that takes calls.
 
-Points of the priors are screened, and climbers start from the best, and from those that lie furthest
-from any better one (Preuss, nearest-better clustering, 2010). Each hard coordinate is then scanned
+Points of the priors are screened, and climbers start from the best, and from those furthest from
+any better one (Preuss, nearest-better clustering, 2010). Each hard coordinate is then scanned
 through the best mode, and signs and pairs are swapped. Rounds go on for as long as they find more.
 """
 

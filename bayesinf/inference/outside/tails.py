@@ -1,4 +1,6 @@
-"""The march along one far end, as in `search/tails.py`, but with few calls."""
+"""Following ridges away from a mode with few calls: to their ends, and out to the far ones."""
+
+from itertools import product
 
 import numpy as np
 
@@ -7,6 +9,7 @@ from bayesinf.inference.outside.climbing import Point, climb, moved
 from bayesinf.inference.outside.target import Calls
 from bayesinf.inference.search.modes import Mode
 from bayesinf.inference.search.tails import DECADES, Tail
+from bayesinf.inference.settings import MINOR
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 
@@ -17,6 +20,10 @@ _DEAD = 100.0
 _TIED = 0.5
 # A linear coordinate with a wider sigma than this is not bounded at all.
 _UNBOUNDED = 1e60
+# A ridge is probed at so many sigmas, and followed in so many steps at most.
+_PROBE, _MOST_STEPS = 3.5, 16
+# A step that falls by more than this, in ln, is too long; and a top is found to within that.
+_STEEP, _ROUGHLY = 6.0, 0.3
 
 
 def _directions(calls: Calls, shape: Gaussian, position: int) -> tuple[Array, Array, Array, Array]:
@@ -33,7 +40,47 @@ def _directions(calls: Calls, shape: Gaussian, position: int) -> tuple[Array, Ar
     return along[:, 0] / along[position, 0], across, axes, of_dear
 
 
+def _onward(
+    calls: Calls, point: Point, ridge: Array, position: int, length: float, floor: float
+) -> Point:
+    """The top of the ridge a step further on. It goes on as it came, or the others stay still."""
+    start = moved(calls, point, length * ridge)
+    if not start.height > floor:
+        still = moved(calls, point, length * (np.arange(len(ridge)) == position))
+        start = max(start, still, key=lambda each: each.height)
+    return climb(calls, start, floor, _ROUGHLY)[-1]
+
+
+def stretches(calls: Calls, mode: Mode) -> list[Mode]:
+    """Pieces of each ridge that bends or is long, whose far end no mixture would come upon."""
+    found, shape, floor = [], mode.shape, mode.log_density - MINOR
+    for position, sign in product(calls.dear.tolist(), (-1, 1)):
+        ridge, basis, axes, _ = _directions(calls, shape, position)
+        point, length = (
+            Point(shape.mean, mode.log_density, basis, axes),
+            sign * shape.sigma[position],
+        )
+        probe = moved(calls, point, _PROBE * length * ridge)
+        if _PROBE**2 / 3 < mode.log_density - probe.height < _PROBE**2:
+            continue  # It falls as a Gaussian does.
+        for _ in range(_MOST_STEPS):
+            new = _onward(calls, point, ridge, position, length, floor)
+            fall = point.height - new.height
+            if not fall < _STEEP and abs(length) > shape.sigma[position] / 3:
+                length /= 2  # It may have lost the ridge.
+                continue
+            if not new.height > floor:
+                break
+            ridge, point = (new.u - point.u) / length, new
+            root = np.column_stack([0.6 * length * ridge, point.axes, point.basis])
+            if np.linalg.norm(shape.whiten(point.u)) > _PROBE:
+                found.append(Mode(Gaussian(point.u, root), point.height))
+            length *= 1.6 if fall < _STEEP / 3 else 1
+    return found
+
+
 def march(calls: Calls, mode: Mode, position: int, upper: bool) -> Tail:
+    """One far end, as in `search/tails.py`."""
     space, shape, sign = calls.space, mode.shape, 1 if upper else -1
     sigma, linear, decades = (
         shape.sigma[position],
@@ -51,11 +98,7 @@ def march(calls: Calls, mode: Mode, position: int, upper: bool) -> Tail:
     path, masses, shapes = [point.u], list[float](), list[Gaussian]()
     for distance, log_width in zip(distances, log_widths, strict=True):
         left = shape.mean[position] + sign * distance - point.u[position]
-        # The ridge goes on as it came, or the others stay where they are.
-        steps = left * np.array([ridge, np.arange(len(ridge)) == position])
-        steps = steps[:1] if unmoved.size or np.array_equal(*steps) else steps
-        start = max((moved(calls, point, step) for step in steps), key=lambda each: each.height)
-        point = climb(calls, start, floor, tolerance=0.1)[-1]
+        point = _onward(calls, point, ridge, position, left, floor)
         ridge = (point.u - path[-1]) / left
         path.append(point.u)
         root = np.hstack([unmoved, point.axes, point.basis])
