@@ -5,7 +5,7 @@ any better one (Preuss, nearest-better clustering, 2010). Each hard coordinate i
 through the best mode, and signs and pairs are swapped. Rounds go on for as long as they find more.
 """
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -278,8 +278,9 @@ class Search:
     def _try_images(self, top: Point) -> None:
         x, images = self.space.evaluate(top.u).x, []
         some = np.concatenate([self.calls.dear, self.doubtful[:_MOST_CHEAP]])
-        for i in some:
-            images.append(np.where(np.arange(len(x)) == i, -x, x))
+        # A sign may be unknown; and a peak at one end of an angle goes on at the other.
+        for i, mirrored in product(some, (-x, self.priors.lower + self.priors.upper - x)):
+            images.append(np.where(np.arange(len(x)) == i, mirrored, x))
         table = np.nan_to_num(
             np.vstack([self.priors.lower, self.priors.upper, self.priors.quantiles])
         )
