@@ -9,6 +9,7 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import is_plain_normal
 from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.circular import Angle
 from bayesinf.spec.distributions.continuous import Gamma, LogNormal, Normal, Sideband
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.distributions.split_normal import SplitNormal
@@ -18,7 +19,7 @@ from bayesinf.spec.expressions.graph import evaluate_at
 from bayesinf.spec.model import Model
 from bayesinf.spec.parameter import Parameter
 
-_BOUNDS = (Flat, Uniform)
+_BOUNDS = (Flat, Uniform, Angle)
 _MEASUREMENTS = (Normal, MultivariateNormal, SplitNormal, LogNormal, Gamma, Sideband)
 
 

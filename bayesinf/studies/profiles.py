@@ -52,9 +52,16 @@ class _Scan:
     """-2 ln L of one parameter, above its least, with all the others at their best."""
 
     def __init__(self, likelihood: Model, name: str) -> None:
+        if likelihood.parameters[name].prior.circle:
+            raise SpecError(
+                f"a profile runs along a line, and {name!r} is an angle; with .with_priors, give "
+                "it a bi.Uniform over the one turn that has its best value near the middle"
+            )
         self.name, choices = name, Choices()
         for _ in range(MOST_PLANS):
-            self.plan = Plan(likelihood, choices, [choices.condensing, self._independent])
+            self.plan = Plan(
+                likelihood, choices, [choices.condensing, self._independent, choices.unrolling]
+            )
             target = target_of(self.plan)
             # A likelihood needs a maximum, and no finite integral.
             priors = replace(target.priors, improper=target.priors.improper & False)

@@ -163,6 +163,17 @@ def test_toys_and_coverage_on_the_cut():
     assert table["coverage"].iloc[0] > 0.9 - 4 * np.sqrt(0.9 * 0.1 / 20)
 
 
+def test_a_profile_takes_an_angle_as_a_nuisance():
+    x, phi = bi.Parameter("x", bi.Flat()), bi.Parameter("phi", bi.Angle())
+    model = bi.Model(
+        bi.Measurements("y", [-1, 0], errors=0.1, expected=[x * np.cos(phi), np.sin(phi)])
+    )
+    model = model.with_priors(x=bi.Flat(0))
+    assert bi.frequentist.profile(model, "x").best == pytest.approx(1, abs=1e-3)
+    with pytest.raises(bi.SpecError, match="is an angle"):
+        bi.frequentist.profile(model, "phi")
+
+
 @given(st.floats(-400, 400), st.floats(0.1, 400), st.floats(-9, 9).filter(lambda k: abs(k) > 0.1))
 def test_an_expression_has_the_period_by_which_a_turn_moves_it(lower, period, factor):
     a, b = (bi.Parameter(name, bi.Angle(lower, period)) for name in "ab")

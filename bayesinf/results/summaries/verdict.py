@@ -182,7 +182,8 @@ def _beyond_fit_ranges(solution: Solution) -> list[str]:
 
 
 def title(solution: Solution) -> str:
-    observed = list(solution.model.observations)
+    held = solution.model.observations
+    observed = [name for name, o in held.items() if not o.is_prior] or list(held)
     return f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)}"
 
 

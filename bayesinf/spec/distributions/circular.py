@@ -100,6 +100,9 @@ class TabulatedAngle(Tabulated):
     def within(self, lower: float, upper: float) -> Any:
         return Tabulated(self.x, self.density).within(lower, upper)
 
+    def __repr__(self) -> str:
+        return f"TabulatedAngle({len(self.x)} points from {self.x[0]:.6g} to {self.x[-1]:.6g})"
+
 
 def _rolled(x: Array, rows: Array, circle: Circle) -> Array:
     """Periodic functions of x over the range of a circle: a row of knots, and then one for each."""

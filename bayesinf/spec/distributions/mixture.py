@@ -99,6 +99,9 @@ class Mixture(Distribution):
     def landmarks(self, levels: Array) -> Array:
         return np.concatenate([part.quantile(levels) for part in self.parts])
 
+    def brief(self, longest: int) -> str:
+        return text if len(text := str(self)) <= longest else f"A mixture of {len(self.parts)}"
+
     def __repr__(self) -> str:
         return repr(Spectrum(self.weights, self.parts))
 
