@@ -58,10 +58,10 @@ def test_checks_and_saving_pass_over_it(fit, tmp_path):
 
 
 def test_its_coverage_is_that_of_a_biased_estimator(fit):
-    (gain, covariance, _), truth = closed_form(), np.array([10.0, 25, 40, 55, 40, 30, 18, 8])
+    (gain, covariance, _), truth = closed_form(), np.array([14.0, 27, 40, 47, 43, 30, 18, 8])
     with ThreadPoolExecutor(1) as pool:
-        table = bi.coverage(fit.model, X[3], [55], {"x": truth}, n=30, seed=1, executor=pool)
-    error = stats.norm(gain[3] @ RESPONSE @ truth - 55, ERROR * np.linalg.norm(gain[3]))
+        table = bi.coverage(fit.model, X[3], [47], {"x": truth}, n=30, seed=1, executor=pool)
+    error = stats.norm(gain[3] @ RESPONSE @ truth - 47, ERROR * np.linalg.norm(gain[3]))
     exact = np.ptp(error.cdf(np.sqrt(covariance[3, 3]) * np.array([-1, 1])))
     assert (table.index.name, table["failed"].sum()) == ("x[3]", 0)
     assert abs(table["coverage"].iloc[0] - exact) < 4 * np.sqrt(exact * (1 - exact) / 30)
