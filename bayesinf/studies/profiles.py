@@ -22,7 +22,7 @@ from bayesinf.fitting import refusals
 from bayesinf.fitting.grids import finer_choices
 from bayesinf.fitting.stages import MOST_PLANS, unsettled
 from bayesinf.fitting.target import target_of
-from bayesinf.inference.search.profile import NoMaximum, Profiler
+from bayesinf.inference.search.profile import AgainstWall, NoMaximum, Profiler
 from bayesinf.inference.search.survey import survey
 from bayesinf.inference.target import quietly
 from bayesinf.report import rounding
@@ -88,6 +88,11 @@ class _Scan:
                 yield
         except NoMaximum:
             raise self._no_maximum() from None
+        except AgainstWall as error:
+            raise SpecError(
+                f"the profile of {self.name!r} runs into a wall, along which it cannot be "
+                f"maximised. {' '.join(refusals.walls(self.plan, error.beyond))}"
+            ) from None
 
     def _no_maximum(self) -> ConvergenceError:
         return ConvergenceError(
@@ -104,7 +109,7 @@ class _Scan:
             fall = self.profiler.top - self.profiler.at(value)[0]
         if fall < -_SAME_HEIGHT:
             raise self._no_maximum()
-        return float(np.clip(2 * fall, 0, _WALL))
+        return max(2 * fall, 0.0)
 
     def point(self, value: float) -> dict[str, Array]:
         """All the parameters, at their best for this value."""
@@ -127,7 +132,9 @@ class _Scan:
 
     def end_at(self, sigmas: float, side: int) -> float:
         # The root of the rise is nearly straight, so a few points find where it crosses.
-        return self.end(lambda value: np.sqrt(self.rise(value)) - sigmas, side, 1.2 * sigmas)
+        return self.end(
+            lambda value: np.sqrt(min(self.rise(value), _WALL)) - sigmas, side, 1.2 * sigmas
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,10 +162,8 @@ class Profile:
                 f"a significance compares with {scan.name} = 0, which its prior leaves out; "
                 "widen that with .with_priors"
             )
-        if scan.best <= 0:
-            return 0.0
-        with quietly():
-            return float(np.sqrt(max(2 * (scan.profiler.top - scan.profiler.at(0.0)[0]), 0)))
+        rise = scan.rise(0.0) if scan.best > 0 else 0.0
+        return float(np.sqrt(rise))
 
     def plot(self, ax: Any = None) -> Any:
         """-2 ln L above its least, out to three sigma, as a matplotlib figure."""
@@ -224,8 +229,8 @@ def cls_limit(model: Model, name: Any, level: float = 0.95) -> CLsLimit:
 
     def shortfall(value: float) -> float:
         """ln(size / CLs), which turns positive at the limit."""
-        q = data.rise(value) if value > data.best else 0.0
-        if (a := np.sqrt(asimov.rise(value))) == 0:
+        q = min(data.rise(value), _WALL) if value > data.best else 0.0
+        if (a := np.sqrt(min(asimov.rise(value), _WALL))) == 0:
             return float(np.log(size))
         z = np.sqrt(q) if q <= a**2 else (q + a**2) / (2 * a)
         return float(np.log(size) - log_ndtr(-z) + log_ndtr(a - z))
@@ -248,7 +253,7 @@ def _from_zero(model: Model, name: str) -> Model:
 
 
 def _asimov(likelihood: Model, data: _Scan) -> _Scan:
-    if data.rise(0.0) == _WALL and data.point(0.0)[data.name] != 0:
+    if data.rise(0.0) == np.inf:
         raise SpecError(
             f"CLs compares with {data.name} = 0, where these data are impossible; add a background"
         )

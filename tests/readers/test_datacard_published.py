@@ -83,6 +83,15 @@ def test_credible_limits(read, card, theirs, error):
         assert_close(limit, 2.246, 5e-4)  # By quadrature.
 
 
+def test_the_mssm_search_converges(read):
+    """Combine's chains do not. 32,000 draws in other coordinates gave 0.904 ± 0.004."""
+    fit = bi.fit(read(SEARCH), seed=1)
+    limit = fit["r"].upper_limit()
+    assert limit.mc_error < 0.02 * limit
+    assert abs(limit - 0.904) < 3 * np.hypot(0.004, limit.mc_error)
+    assert fit.yields().notna().all(axis=None)
+
+
 def test_the_search_takes_no_source_of_a_card_for_a_hard_parameter(read):
     found = hardness(read(SEARCH))
     assert not found.nonlinear

@@ -155,6 +155,13 @@ def test_what_is_no_likelihood_is_refused(call, prior, changes, message):
         call(count(5, prior).with_priors(changes), "s")
 
 
+def test_a_maximum_against_a_wall_is_refused_with_a_remedy_that_works():
+    with pytest.raises(bi.SpecError, match=r"wall.*'n'.*lower=0"):
+        profile(count(0, bi.Normal(1, 2)), "s")
+    found = profile(count(0, bi.Normal(1, 2, lower=0)), "s")
+    assert found.interval() == pytest.approx((0, 0.5), abs=1e-3)
+
+
 def test_a_signal_with_no_background():
     model = bi.Model(bi.Counts("n", 3, S))
     assert profile(model, "s").significance == np.inf

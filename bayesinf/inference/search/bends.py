@@ -26,6 +26,8 @@ _ON_THE_RIDGE = 4.0
 # A coordinate takes part in a bend if its slope is off the Gaussian's by this much over one sigma.
 # A skewed prior alone gives less.
 _TAKES_PART = 1.5
+# A range is narrow if its ends differ by no more than this factor.
+_NARROW = 2.0
 
 
 class Bend(NamedTuple):
@@ -75,18 +77,39 @@ def walled_if_straighter(
         return None
     if len(bend.coordinates) == MIXTURE_COORDINATES:  # There may be more than a bend can name.
         walled = priors.flat & ~space.is_linear
-    linear, x = space.reframed(walled=walled), space.evaluate(mode.shape.mean).x
-    basis = (space.slope(x) / linear.slope(x))[:, None] * mode.shape.root
-    other = mode_at(linear, linear.coordinates(x), basis, 200)
+    linear, before, other = _walled(space, mode, walled)
     assert other.hessian is not None
     # A ridge that the data leave flat has no curvature, so there its measured length must serve.
     is_flat = other.hessian.log_volume > other.shape.log_volume + np.log(1e3)
     shape = other.shape if is_flat else other.hessian
     straighter = find_bend(linear, shape, other.log_density, rng).depth < STRAIGHT
-    is_as_long = other.shape.log_volume > Gaussian(x, basis).log_volume - 1
+    is_as_long = other.shape.log_volume > before.log_volume - 1
     return (
         (linear, Mode(other.shape, other.log_density, shape)) if straighter and is_as_long else None
     )
+
+
+def walled_if_narrow(space: Space, mode: Mode, bend: Bend) -> tuple[Space, Mode] | None:
+    """The same with the factors of a bend left linear, if their range is narrow.
+
+    There a factor is nearly its own logarithm, so sums and products are both straight in it, and
+    its logit can only do harm. That holds even if other coordinates bend the ridge too.
+    """
+    target, priors = space.target, space.target.priors
+    is_narrow = priors.flat & (priors.lower > 0) & (priors.upper <= _NARROW * priors.lower)
+    walled = np.isin(np.arange(space.size), bend.coordinates) & is_narrow & ~target.nonlinear
+    # In a few coordinates a mixture follows any bend, and needs no walls.
+    if bend.depth <= STRAIGHT or not walled.any() or space.size <= MIXTURE_COORDINATES:
+        return None
+    linear, _, other = _walled(space, mode, walled)
+    return linear, other
+
+
+def _walled(space: Space, mode: Mode, walled: Array) -> tuple[Space, Gaussian, Mode]:
+    """The space with some coordinates linear, the mode's shape carried over, and its own mode."""
+    linear, x = space.reframed(walled=walled), space.evaluate(mode.shape.mean).x
+    basis = (space.slope(x) / linear.slope(x))[:, None] * mode.shape.root
+    return linear, Gaussian(x, basis), mode_at(linear, linear.coordinates(x), basis, 200)
 
 
 def along_ridge(

@@ -21,10 +21,31 @@ _NEAREST_BOUND = 4.0
 _CREEPING = 0.05
 # A step beyond a wall is halved so many times before the density there is taken to be zero.
 _MOST_HALVINGS = 6
+# A climber that has stopped on a steeper slope than this, per sigma, looks for a wall so many
+# sigmas ahead.
+_LEVEL, _WALL_PROBES = 0.02, (1e-4, 1e-3, 1e-2)
 
 
 class NoMaximum(Exception):
     """The density rises without end, or too slowly for its top to be reached."""
+
+
+class AgainstWall(Exception):
+    """The highest climber was stopped by zero density, which `beyond` holds points x of."""
+
+    def __init__(self, beyond: Array) -> None:
+        self.beyond = beyond
+
+
+def _require_clear(space: Space, u: Array, basis: Array) -> None:
+    """Newton's steps cannot slide along a wall, so where one stops them is not the maximum."""
+    gradient = space.evaluate(u).gradient
+    slopes = gradient * basis if basis.ndim == 1 else gradient @ basis
+    if len(slopes) > 1 and (steepness := np.linalg.norm(slopes)) > _LEVEL:
+        uphill = (slopes * basis if basis.ndim == 1 else basis @ slopes) / steepness
+        found = space.evaluate(u + np.outer(_WALL_PROBES, uphill))
+        if (is_beyond := found.log_density == -np.inf).any():
+            raise AgainstWall(found.x[is_beyond])
 
 
 class Profiler:
@@ -127,6 +148,7 @@ class Profiler:
             u, _, _, arrived = ascend(space, u, np.tile(basis, (len(u), 1, 1)), _MOST_STEPS)
         found = space.evaluate(u)
         best = int(found.log_density.argmax())
+        _require_clear(space, u[best], basis)
         if (arrived is not None and not arrived[best]) or (
             not is_held and has_run_away(space, u[best])
         ):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesinf.inference.search.bends import Bend, find_bend, walled_if_straighter
+from bayesinf.inference.search.bends import Bend, find_bend, walled_if_narrow, walled_if_straighter
 from bayesinf.inference.search.landscape import Landscape, worth_searching
 from bayesinf.inference.search.modes import Mode, anchored, first_mode
 from bayesinf.inference.search.tails import Tail, march
@@ -77,10 +77,12 @@ def survey_from(
     for _ in range(_MOST_RESTARTS):
         _require_wide_enough(space, mode)
         bend = find_bend(space, mode.hessian or mode.shape, mode.log_density, rng)
-        if not np.any(space.frame.walled) and (
-            walled := walled_if_straighter(space, mode, bend, rng)
-        ):
-            (space, mode), bend = walled, Bend(bend.coordinates[:0], 0.0)
+        if not np.any(space.frame.walled):
+            if walled := walled_if_straighter(space, mode, bend, rng):
+                (space, mode), bend = walled, Bend(bend.coordinates[:0], 0.0)
+            elif walled := walled_if_narrow(space, mode, bend):
+                space, mode = walled
+                bend = find_bend(space, mode.hessian or mode.shape, mode.log_density, rng)
         searched = worth_searching(space, mode)
         also = bend.coordinates if involved is None else np.union1d(bend.coordinates, involved)
         landscape = Landscape.about(space, mode, searched, also, rng)
