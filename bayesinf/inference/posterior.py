@@ -10,6 +10,7 @@ from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.samplers.convergence import Diagnostics
 from bayesinf.inference.search.modes import Mode
 from bayesinf.inference.search.survey import Tails
+from bayesinf.inference.settings import EVIDENCE_ERROR
 from bayesinf.inference.target import Frame, quietly
 from bayesinf.spec.arrays import Array
 
@@ -18,6 +19,22 @@ NUTS, IMPORTANCE = "NUTS", "importance sampling"
 ANNEALING, SMC = "annealed importance sampling", "sequential Monte Carlo"
 # At least so many equally weighted draws are resampled from a weighted sample.
 _DRAWS = 4000
+# An evidence with up to this error, in ln, will do for the probability of a far tail.
+_ROUGH_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class InTwoSteps:
+    """Computes an evidence for which a quick estimate may do, and whose precise one can be dear."""
+
+    quick: Callable[[], Integral | None]
+    precise: Callable[[], Integral | None]
+
+    def __call__(self) -> Integral | None:
+        found = self.quick()
+        if found is not None and found.error <= EVIDENCE_ERROR:
+            return found
+        return min(filter(None, [found, self.precise()]), key=lambda each: each.error, default=None)
 
 
 @dataclass(frozen=True)
@@ -55,6 +72,13 @@ class Posterior:
     def evidence(self) -> Integral | None:
         with quietly():
             return self.integrate()
+
+    @cached_property
+    def rough_evidence(self) -> Integral | None:
+        """The quick estimate, if there is one that is good to a tenth; or else the evidence."""
+        with quietly():
+            found = self.integrate.quick() if isinstance(self.integrate, InTwoSteps) else None
+        return found if found is not None and found.error <= _ROUGH_ERROR else self.evidence
 
     @property
     def is_correlated(self) -> bool:

@@ -32,14 +32,6 @@ class Table:
         self.logs, self._slopes = logs + top - self.log_integral, np.diff(logs) / widths
         self._below = np.append(0, np.cumsum(self.masses[:-1]))
 
-    @classmethod
-    def of_points(cls, values: Array, count: int = 128) -> "Table":
-        """Roughly the density of some points, in so many bins of equal probability."""
-        edges = np.unique(np.quantile(values, np.linspace(0, 1, count + 1)))
-        # Each bin is level but for its rims, so that a narrow one does not raise a wide neighbour.
-        knots = edges[:-1, None] + np.diff(edges)[:, None] * np.array([0.01, 0.99])
-        return cls(knots.ravel(), np.repeat(-np.log(np.diff(edges)), 2))
-
     def _interval(self, x: Array) -> Array:
         return (np.searchsorted(self.knots, x) - 1).clip(0, len(self.masses) - 1)
 

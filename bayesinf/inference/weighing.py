@@ -8,14 +8,23 @@ mixture will do are chains left to cross such a posterior, and then they must ha
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from bayesinf.backend.density import SamplerFailed
 from bayesinf.inference import checks, mixtures
 from bayesinf.inference.evidence.bridge import bridge
-from bayesinf.inference.posterior import ANNEALING, IMPORTANCE, NUTS, SMC, Posterior, resampled_rows
-from bayesinf.inference.sample import Integral, Sample
+from bayesinf.inference.posterior import (
+    ANNEALING,
+    IMPORTANCE,
+    NUTS,
+    SMC,
+    InTwoSteps,
+    Posterior,
+    resampled_rows,
+)
+from bayesinf.inference.sample import Sample
 from bayesinf.inference.samplers import convergence, importance
 from bayesinf.inference.samplers.collapsed import Direct
 from bayesinf.inference.samplers.convergence import Run
@@ -25,7 +34,6 @@ from bayesinf.inference.search.bends import BENT, STRAIGHT
 from bayesinf.inference.search.survey import Survey
 from bayesinf.inference.settings import (
     ESS,
-    EVIDENCE_ERROR,
     GUIDING_ESS,
     MIXTURE_COORDINATES,
     PRECISE,
@@ -184,16 +192,11 @@ def _of_chains(
     survey: Survey, run: Run, witnesses: tuple[str, ...], rng: np.random.Generator
 ) -> Posterior:
     seed = rng.integers(2**63)
-
-    def integrate() -> Integral | None:
-        rng = np.random.default_rng(seed)
-        found = bridge(survey.space, run.chains, run.shape, rng)
-        if found is not None and found.error <= EVIDENCE_ERROR:
-            return found
+    integrate = InTwoSteps(
+        cache(lambda: bridge(survey.space, run.chains, run.shape, np.random.default_rng(seed))),
         # Many skewed coordinates leave little for a Gaussian to overlap with.
-        annealed = checks.annealed_evidence(survey.space, run, rng)
-        return min(filter(None, [found, annealed]), key=lambda each: each.error, default=None)
-
+        lambda: checks.annealed_evidence(survey.space, run, np.random.default_rng([seed, 1])),
+    )
     return Posterior(
         Sample.of_chains(run.chains.x),
         run.chains.x,

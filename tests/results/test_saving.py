@@ -235,3 +235,15 @@ def test_bad_files_get_clear_errors(saved, tmp_path):
     refused("format 99, which is newer.*upgrade")
     saved[0].to_arviz().to_netcdf(path)
     refused("not written by fit.save")
+
+
+def test_a_dear_evidence_is_left_for_the_odds_that_need_it(tmp_path):
+    counts = np.arange(120) % 3
+    rates = bi.Counts("n", counts, bi.Parameter("rate", bi.Gamma(1, 1), len(counts)))
+    open_ended = bi.Counts("m", 7, bi.Parameter("s", bi.Flat(0)))
+    bi.fit(bi.Model(rates, open_ended), seed=1).save(tmp_path / "fit.nc")
+    posterior = bi.load(tmp_path / "fit.nc").solution.posterior
+    rough, precise = posterior.rough_evidence, posterior.evidence
+    assert precise.error < 0.025 < rough.error
+    for found in rough, precise:
+        assert abs(found.log + np.log(2) * (counts + 1).sum()) < 4 * found.error

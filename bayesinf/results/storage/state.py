@@ -12,14 +12,15 @@ from bayesinf.compiler.density import log_likelihood
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.errors import SpecError
 from bayesinf.fitting.arguments import check_ess, check_seed
+from bayesinf.fitting.stages import Request
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.posterior import Posterior
+from bayesinf.inference.posterior import InTwoSteps, Posterior
 from bayesinf.inference.sample import BATCHES, Integral, Sample
 from bayesinf.inference.samplers.convergence import Diagnostics
 from bayesinf.inference.search.modes import Mode
 from bayesinf.inference.search.tails import Tail
 from bayesinf.inference.target import Frame, quietly
-from bayesinf.results.solution import Solution
+from bayesinf.results.solution import Solution, solve
 from bayesinf.results.summaries import misfit, verdict
 from bayesinf.spec import records
 from bayesinf.spec.expressions.functions import Function, MissingFunction
@@ -30,10 +31,24 @@ def _coordinates(plan: Plan) -> list[list[Any]]:
     return [[name, list(parameter.shape)] for name, parameter in plan.layout.parameters.items()]
 
 
+def _can_leave_evidence_rough(solution: Solution) -> bool:
+    """A precise one can take minutes, and under an improper prior only odds would ask for it.
+
+    A loaded fit then gets it by fitting again, so that must need nothing which is not saved.
+    """
+    model, request = solution.model, solution.request
+    return (
+        isinstance(solution.posterior.integrate, InTwoSteps)
+        and not all(parameter.prior.is_proper for parameter in model.parameters.values())
+        and not (model.functions or (request and request.start))
+    )
+
+
 def state_of(solution: Solution) -> dict[str, Any]:
     """Lists, dicts, text, numbers and arrays."""
     posterior = solution.posterior
-    sample = posterior.sample
+    sample, is_rough = posterior.sample, _can_leave_evidence_rough(solution)
+    evidence = posterior.rough_evidence if is_rough else posterior.evidence
     return ({"misfit": misfit.notes(solution)} if solution.model.functions else {}) | {
         "model": records.record_of(solution.model),
         "seed": solution.seed,
@@ -47,7 +62,8 @@ def state_of(solution: Solution) -> dict[str, Any]:
         "draws": posterior.draws,
         "statistics": posterior.statistics,
         "diagnostics": posterior.diagnostics and asdict(posterior.diagnostics),
-        "evidence": posterior.evidence and asdict(posterior.evidence),
+        "evidence": evidence and asdict(evidence),
+        "is_evidence_rough": is_rough,
         "samplers": posterior.samplers,
         "failure": posterior.failure,
         "frame": posterior.frame and posterior.frame._asdict(),
@@ -67,12 +83,19 @@ def solution_of(state: dict[str, Any], functions: Mapping[str, Function] | None 
         raise SpecError("its draws are not of the parameters of its model")
     evidence = state["evidence"] and Integral(**state["evidence"])
     tails = [Tail(**t | {"shapes": [Gaussian(**s) for s in t["shapes"]]}) for t in state["tails"]]
+    seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
+
+    def refitted() -> Integral | None:
+        return solve(model, Request(seed, ess), None).posterior.evidence
+
     posterior = Posterior(
         Sample(**state["sample"]),
         state["draws"],
         state["statistics"],
         state["diagnostics"] and Diagnostics(**state["diagnostics"]),
-        lambda: evidence,
+        InTwoSteps(lambda: evidence, refitted)
+        if state.get("is_evidence_rough")
+        else lambda: evidence,
         tuple(map(str, state["samplers"])),
         state["failure"],
         frame=state["frame"] and Frame(**state["frame"]),
@@ -80,7 +103,6 @@ def solution_of(state: dict[str, Any], functions: Mapping[str, Function] | None 
         tails={(tail.position, tail.upper): tail for tail in tails},
     )
     _require_consistent(posterior, plan.layout.size)
-    seed, ess = check_seed(state["seed"]), check_ess(state["ess"])
     walls, made_with = tuple(map(str, state["walls"])), dict(state["versions"])
     notes = tuple(map(str, state["misfit"])) if "misfit" in state else None
     solution = Solution(

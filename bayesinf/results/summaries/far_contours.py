@@ -45,7 +45,7 @@ def with_far_points(
         outside: The probability beyond the contour.
     """
     solution = pair[0].solution
-    if solution.posterior.failure or (whole := solution.posterior.evidence) is None:
+    if solution.posterior.failure or (whole := solution.posterior.rough_evidence) is None:
         return None
     log_factor = _log_factor(pair, logs, outside)
     umbrella = Likelihood(fresh_name(solution.model, "umbrella"), log_factor)
@@ -54,14 +54,14 @@ def with_far_points(
         raised = solve(model, Request(solution.seed, max(solution.requested_ess, _ESS)), None)
     except BayesinfError:
         return None
-    if raised.posterior.evidence is None:
+    if raised.posterior.rough_evidence is None:
         return None
     others = [Quantity(raised, quantity.expression) for quantity in pair]
     sizes = np.array([min(quantity.ess for quantity in each) for each in (pair, others)])
     samples, log_weights = [solution.posterior.sample, raised.posterior.sample], []
     for fitted, sample, size in zip((solution, raised), samples, sizes, strict=True):
         log_ratio = evaluate(log_factor, fitted.sample_values) + whole.log
-        log_ratio -= raised.posterior.evidence.log
+        log_ratio -= raised.posterior.rough_evidence.log
         own = sample.log_weights - np.logaddexp.reduce(sample.log_weights) + np.log(size)
         log_weights.append(own - np.logaddexp(np.log(sizes[0]), np.log(sizes[1]) + log_ratio))
     columns = [

@@ -81,7 +81,7 @@ def with_region(
 ) -> Sample | None:
     """The sample with a fit's worth of points between two values; None if that fit fails."""
     solution = quantity.solution
-    if solution.posterior.failure or (whole := solution.posterior.evidence) is None:
+    if solution.posterior.failure or (whole := solution.posterior.rough_evidence) is None:
         return None
     try:
         found = _region(quantity, element, low, high, whole.log + _LOG_TINY)
@@ -138,7 +138,7 @@ def _region(
         wall = Likelihood(name, _log_wall(expression, low, high, width))
         model = solution.model.with_observations([*solution.model.observations.values(), wall])
         walled = Quantity(fitted := _fitted(solution, model, start), fitted.resolve(expression))
-        values, evidence = walled.values[:, 0], fitted.posterior.evidence
+        values, evidence = walled.values[:, 0], fitted.posterior.rough_evidence
         apart = distances(values, low, high)
         if walled.sample.weights @ (apart == 0) > _REACHED:
             return _within(walled, low, high, _log_wall(values, low, high, width))
@@ -187,7 +187,7 @@ def _within(
     fitted: Quantity, low: float, high: float, log_factor: Array | float
 ) -> tuple[Sample, Integral] | None:
     """From a fit whose density was multiplied by a factor."""
-    if (evidence := fitted.solution.posterior.evidence) is None:
+    if (evidence := fitted.solution.posterior.rough_evidence) is None:
         return None
     sample = of_element(fitted, 0)
     inside = distances(sample.x[:, 0], low, high) == 0

@@ -141,6 +141,8 @@ def status(solution: Solution) -> str:
     if solution.method == "resampled":
         return f"Converged: {points} points, reweighted from a fit with other priors."
     checked = f", checked by {' and '.join(others)}" if others else ""
+    if found is None and posterior.is_correlated:
+        return f"Converged: each hypothesis was fitted by {first}{checked}."
     if found is None or "energy" not in posterior.statistics:
         return f"Converged: {points} weighted points by {first}{checked}."
     sharpened = checked if posterior.is_correlated else f", sharpened by {points} weighted points"
