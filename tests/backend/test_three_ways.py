@@ -51,7 +51,9 @@ def test_every_shipped_model_has_one_density(name):
         pytest.skip("nothing is left to sample")
     far = np.full(len(x), np.inf)
     where = Transform(-far, far, x, -far, far), np.zeros((1, len(x))), lambda *_: None
-    compiled, portable = (way(blueprint).evaluate(*where) for way in (MachineCode, Portable))
+    # An outside function has no machine code, so only two ways are left to compare.
+    first = Portable if fit.model.functions else MachineCode
+    compiled, portable = (way(blueprint).evaluate(*where) for way in (first, Portable))
     scale = np.abs(compiled.gradient).max()
     for value, gradient in (portable.raw[0], portable.gradient[0]), by_pymc(blueprint, x):
         assert compiled.raw[0] == pytest.approx(value, rel=1e-9, abs=1e-9)

@@ -22,7 +22,8 @@ import bayesinf as bi
 
 for path in sys.argv[1:]:
     fit = bi.load(path)
-    again = bi.fit(fit.model, seed=fit.seed)
+    # A file holds no outside function, so a fit that has one can only be read here.
+    again = fit if fit.model.functions else bi.fit(fit.model, seed=fit.seed)
     print(json.dumps([[str(f), f.summary().to_csv(), f.log_integral()] for f in (fit, again)]))
 """
 

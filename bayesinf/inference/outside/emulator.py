@@ -85,7 +85,8 @@ class _Patch:
         stretch = np.fmax(np.sqrt(apart) / self.gaps[nearest], 1)
         errors = self.errors[nearest] * stretch**_GROWTH
         deep, failed = (cdist(places, p, "sqeuclidean").min(1, initial=np.inf) for p in self.beyond)
-        room = np.fmin(deep, failed / _CLEARANCE ** (2 / places.shape[1]))
+        # A wall may lie anywhere between a good call and a failed one.
+        room = np.fmin(deep, failed * _CLEARANCE ** ((2 if is_bold else -2) / places.shape[1]))
         if is_bold:
             return np.where((apart <= room) & (stretch < 2 * _FURTHEST), 0, -np.inf)
         is_trusted = (apart <= room) & (stretch < _FURTHEST) & (errors < _TRUSTED)

@@ -39,6 +39,8 @@ _REDRAWS = 8
 _POINTS_PER_COORDINATE, _MOST_STUDENTS, _MOST_FITTED = 25, 8, 2000
 # One fit may shrink a component to this share of its width, and no further.
 _SHRUNK = 0.03
+# A point with less than this share of the mean weight needs no component for its sake.
+_LIGHT = 0.05
 # A call whose weight would be so many times the mean shows a gap, and so many are patched at once.
 _GAP, _MOST_PATCHES = 12.0, 4
 # So many points of the search bear witness.
@@ -291,6 +293,17 @@ def fitted(
         and np.linalg.svd(inverses @ part.shape.root, compute_uv=False)[:, -1].max() > _SHRUNK
     ]
     return normalised(kept or mixture)
+
+
+def about_rim(values: Array, log_shares: Array, rng: np.random.Generator) -> Mixture:
+    """Components for some points that hold these shares of the mass, if there are enough."""
+    logs = np.fmin(log_shares, np.log(2 / len(values)))
+    rows = np.flatnonzero(logs > np.log(_LIGHT / len(values)))
+    if len(rows) < 5 * values.shape[1]:
+        return []
+    shape = Gaussian(values[rows].mean(0), np.diag(values[rows].std(0))).fitted(values[rows])
+    mixture = fitted([(1.0, Student(shape))], values[rows], logs[rows], rng)
+    return normalised(mixture, min(3 * np.sqrt(np.exp(logs).sum()), 1))
 
 
 def patched(mixture: Mixture, places: Array, log_ratios: Array) -> Mixture:

@@ -17,7 +17,7 @@ import numpy as np
 
 from bayesinf.inference import quasirandom
 from bayesinf.inference.outside.emulator import Emulator, Training
-from bayesinf.inference.outside.proposals import Integrands, fitted, patched, widened
+from bayesinf.inference.outside.proposals import Integrands, about_rim, fitted, patched, widened
 from bayesinf.inference.sample import (
     BATCHES,
     Integral,
@@ -156,6 +156,8 @@ class _Round:
         rng: np.random.Generator,
     ) -> None:
         self.integrands, self.emulator, self.goal, self.rng = integrands, emulator, goal, rng
+        #: The calls that would meet every target, however many those are.
+        self.wanted = np.inf
         self.true = _Sequence(integrands, None, mixture, rng)
         self.emulated = _Sequence(integrands, emulator, mixture, rng)
 
@@ -222,6 +224,7 @@ class _Round:
                     break
                 sample, heights, evidence = with_emulated(2 * self.emulated.count)
             coarse, fine = max(coarse, last[0]), max(fine, last[1])
+        self.wanted = count * max(coarse, fine)
         needed = count * max(coarse, min(fine, _CALLS_FOR_FINE / count))
         failed = drawn.x[~np.isfinite(drawn.heights)]
         return Weighed(sample, heights, evidence, factor, failed, needed <= count), needed
@@ -281,13 +284,13 @@ def weighed(
     emulator, least, stalled = None, np.inf, 0
     rounds: list[tuple[Drawn, Mixture]] = []
     training: list[Training] = []
-    mixtures = _Mixtures(mixture, widened(mixture, _TEMPERING**-0.5), fixed)
+    mixtures = _Mixtures(mixture, widened(mixture, _TEMPERING**-0.5), fixed, [])
     while True:
         proposal = mixtures.whole
         this = _Round(integrands, emulator, proposal, goal, rng)
         found, needed = this.assessed(count, witnesses)
-        stalled = 0 if needed < least / _PROGRESS else stalled + 1
-        least, left = min(least, needed), _MOST_CALLS * goal.ess - integrands.calls.made
+        stalled = 0 if this.wanted < least / _PROGRESS else stalled + 1
+        least, left = min(least, this.wanted), _MOST_CALLS * goal.ess - integrands.calls.made
         # If more calls show that the need is far larger, they are better spent on a new mixture.
         limit = max(_NEAR * count, min(2 * needed, left, 8 * _NEAR * count) * (stalled >= _STALLED))
         while not found.has_converged and needed <= limit:
@@ -312,15 +315,23 @@ def weighed(
 
 
 class _Mixtures(NamedTuple):
-    """One for the posterior; one for it tempered, which scouts along ridges; and a fixed one."""
+    """What is drawn from.
+
+    Attributes:
+        bulk: Fitted to the posterior.
+        wide: Fitted to it tempered, so that it scouts along ridges.
+        fixed: Never fitted.
+        rim: Fitted to the mass that the emulator guesses at beyond its trust, as next to a wall.
+    """
 
     bulk: Mixture
     wide: Mixture
     fixed: Mixture
+    rim: Mixture
 
     @property
     def whole(self) -> Mixture:
-        return normalised([*self.bulk, *normalised(self.wide, _WIDE), *self.fixed])
+        return normalised([*self.bulk, *normalised(self.wide, _WIDE), *self.fixed, *self.rim])
 
 
 def _adapted(
@@ -346,9 +357,12 @@ def _adapted(
             values, cores = np.vstack([values, pilot.values]), np.append(cores, pilot.log_cores)
             proposed = np.append(of_calls - np.log1p(-np.exp(trust)), own)
         bulk = fitted(mixtures.bulk, values, cores - proposed, rng)
-        mixtures = _Mixtures(
-            bulk, fitted(mixtures.wide, values, _TEMPERING * cores - proposed, rng), mixtures.fixed
-        )
+        wide = fitted(mixtures.wide, values, _TEMPERING * cores - proposed, rng)
+        mixtures = mixtures._replace(bulk=bulk, wide=wide)
+        if is_useful:
+            guesses = integrands.guessed(emulator, pilot.values, pilot.uniform, rng) - own
+            guesses -= np.logaddexp.reduce(pilot.log_weights) - np.log(_PILOT)
+            mixtures = mixtures._replace(rim=about_rim(pilot.values, guesses, rng))
     ratios = (
         witnesses[1]
         - np.logaddexp.reduce(cores - proposed)
