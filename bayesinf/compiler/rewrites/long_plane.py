@@ -64,7 +64,8 @@ def condensed_plane(system: System, refinement: int) -> Expression | None:
     at_nodes = _at_nodes(errors, dict(zip(varying, nodes, strict=True)))
     squares, logs = normal_parts(few, at_nodes)
     terms = strengths.ravel() * squares + np.repeat(sums[:, 0] / size, size) * logs
-    return within_walls(total(-0.5 * terms), rows, at_nodes)
+    # A wall around the total would part the loop over the nodes from that of its gradient.
+    return total(within_walls(-0.5 * terms, rows, at_nodes))
 
 
 def _varying(errors: Errors) -> dict[Any, Array] | None:

@@ -187,7 +187,7 @@ def within_walls(density: Expression, rows: list[Row], errors: Errors) -> Expres
         row.width <= 0 for row in rows[1:] if not is_zero(row.width)
     ]
     for condition in beyond:
-        density = wall(condition if density.shape else np.max(condition), density)
+        density = wall(condition, density)
     return density
 
 
