@@ -28,6 +28,8 @@ _RUNAWAY = 1e70
 # Every climber gets the first number of steps. Those still under way are then mostly strung along
 # a few ridges, so the best few go on alone: for the second number, or the third if none is known.
 _STEPS, _MORE_STEPS, _MOST_STEPS, _PATIENT = 40, 150, 1000, 8
+# The work for those that lag behind a known top, and about how many points each step tries.
+_WORK_FOR_TRAILERS, _TRIES_IN_A_STEP = 5e8, 60
 # A climber that ends within this many sigmas of a peak, and no higher, has found that peak again.
 _SAME_PEAK = 2.0
 # Laplace's masses can differ from the heights by this much, in ln, through their widths.
@@ -103,6 +105,10 @@ def climb(
     slow = np.flatnonzero(~summit.arrived)
     slow = slow[np.argsort(-summit.log_density[slow])]
     if len(going := slow[:_PATIENT]):
+        if (summit.log_density[summit.arrived] > summit.log_density[going[0]]).any():
+            # They trail a climber that has arrived, so they go on only as far as that is cheap.
+            budget = _WORK_FOR_TRAILERS / (len(going) * (basis.shape[-1] + _TRIES_IN_A_STEP))
+            patience = space.target.affordable(budget, min(_STEPS, patience), patience)
         further = ascend(space, summit.u[going], summit.basis[going], patience, floor, rest)
         for whole, part in zip(summit, further, strict=True):
             whole[going] = part
