@@ -19,6 +19,7 @@ from bayesinf.fitting import hypotheses, outside, refusals
 from bayesinf.fitting.centring import centred_by_data
 from bayesinf.fitting.cuts import clear_of_peaks
 from bayesinf.fitting.grids import finer_choices
+from bayesinf.fitting.rough_search import survey_cheaply
 from bayesinf.fitting.slivers import near_symmetric_modes
 from bayesinf.fitting.starts import start_in_layout
 from bayesinf.fitting.target import target_of
@@ -26,7 +27,7 @@ from bayesinf.inference.outside import fit as by_calls
 from bayesinf.inference.outside.search import Search
 from bayesinf.inference.outside.target import DearTarget
 from bayesinf.inference.posterior import Posterior, without_parameters
-from bayesinf.inference.search.survey import Survey, survey
+from bayesinf.inference.search.survey import Survey
 from bayesinf.inference.target import quietly
 from bayesinf.inference.weighing import weigh
 from bayesinf.report.progress import Progress
@@ -139,7 +140,7 @@ def _search(
         fallback_starts=lambda: near_symmetric_modes(plan, rng),
     )
     with refusals.in_the_models_words(plan):
-        found = survey(target, rng)
+        found = survey_cheaply(plan, target, rng)
     u = np.array([mode.shape.mean for mode in found.modes])
     return (
         finer_choices(plan, found.space.evaluate(u).x)

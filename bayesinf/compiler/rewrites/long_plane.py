@@ -13,10 +13,17 @@ import numpy as np
 
 from bayesinf.compiler.merging.linear import Expansion, expand
 from bayesinf.compiler.rewrites.condensing import SparseGrid
-from bayesinf.compiler.rewrites.plane import Errors, System, normal_parts, within_walls
+from bayesinf.compiler.rewrites.plane import (
+    Errors,
+    System,
+    linear_system,
+    normal_parts,
+    within_walls,
+)
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.shaping import total
+from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.small_matrices import product, summed
 
 #: Fewer points than this are quick as they are.
@@ -26,6 +33,8 @@ _MOST_SHARE, _MOST_NODES = 0.5, 3000
 # Terms are kept down to exp(-depth) / points. Each refinement goes deeper.
 _DEPTH, _DEEPER = 6.0, 1.0
 _MOST_REFINEMENTS = 12
+# So many refinements fewer leave errors of some tenths, and of some hundredths.
+_ROUGHER = 7, 5
 # The moments grow as the square of the columns, of which each offset adds one.
 _MOST_COLUMNS = 16
 # A column adds nothing to the others if its own part is as small as their rounding.
@@ -66,6 +75,15 @@ def condensed_plane(system: System, refinement: int) -> Expression | None:
     terms = strengths.ravel() * squares + np.repeat(sums[:, 0] / size, size) * logs
     # A wall around the total would part the loop over the nodes from that of its gradient.
     return total(within_walls(-0.5 * terms, rows, at_nodes))
+
+
+def rougher_planes(curve: Curve, refinement: int) -> list[int]:
+    """If a plane is condensed, the refinements that may do for a search of it, roughest first."""
+    is_long = len(curve.y) >= FEWEST_POINTS and curve.latent_values
+    system = linear_system(curve) if is_long else None
+    if system is None or condensed_plane(system, refinement) is None:
+        return []
+    return [refinement - steps for steps in _ROUGHER]
 
 
 def _varying(errors: Errors) -> dict[Any, Array] | None:
