@@ -33,6 +33,8 @@ _NEIGHBOURS = 3
 _SECANT_STEPS = 3
 # Before all cells are solved, so many are: the highest on the line, and an even spread.
 _PILOT_PEAKS, _PILOT_SPREAD = 16, 48
+# If a Hessian takes more work than this, a few dips are solved alone, and not with the whole line.
+_DEAR_CELL = 3e5
 # A smooth peak has less than this share of its mass beyond this many sigmas.
 _OUTSIDE_SHARE, _OUTSIDE_SIGMAS = 1e-4, 8.0
 #: A cell that is higher than the peak by this much, in ln, shows that it was the wrong peak.
@@ -275,10 +277,15 @@ def scan(
     spread = knots[:: 1 + len(knots) // space.target.affordable(1e6, 16, _PILOT_SPREAD)]
     near = u[position] + sigma * np.array([-12, -8, -4, -2, 0, 2, 4, 8, 12])
     profile.add(np.concatenate([near, spread, knots[local_maxima(heights)[:_PILOT_PEAKS]]]))
+    # A dip on the line, however deep, is a peak if an amplitude can change its sign there.
+    has_dips, dips = _has_valley(heights, np.inf), knots[local_maxima(-heights)]
+    is_dear = space.target.density.work * len(rest.core) > _DEAR_CELL
+    if has_dips and is_dear and len(dips) <= _PILOT_PEAKS:
+        profile.add(dips)
+        has_dips = False
     has_jump = _has_jump(knots, heights, slopes)
     pilot = profile.scan(peak, has_jump, False)
-    # A dip on the line, however deep, is a peak if an amplitude can change its sign there.
-    is_settled = pilot.is_smooth and not _has_valley(heights, np.inf)
+    is_settled = pilot.is_smooth and not has_dips
     if not complete and (is_settled or profile.highest > peak.log_density[0] + BETTER):
         return pilot
     profile.add(np.setdiff1d(knots, profile.knots))
