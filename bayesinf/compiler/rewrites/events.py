@@ -22,11 +22,12 @@ from bayesinf.spec.observations.events import Events
 from bayesinf.spec.simulation_error import simulations
 
 _NODES = 8
-#: By the number of columns: the panels along each at first, how many times more each refinement
-#: makes, and how many times fewer than the events the nodes must be for it to be worth checking.
-_PANELS = {1: (64, 4.0, 8), 2: (8, 1.4, 3), 3: (4, 1.5, 2)}
+#: By the number of columns: the panels along each at first, and how many times more each
+#: refinement makes. Then how many times fewer than the events the nodes must be for the first grid
+#: to be worth checking, and for a finer one.
+_PANELS = {1: (64, 4.0, 8, 8), 2: (8, 1.4, 3, 1), 3: (4, 1.5, 2, 1)}
 #: The same for one column, if each event costs an integral.
-_PANELS_OF_INTEGRALS = (12, 2.0, 2)
+_PANELS_OF_INTEGRALS = (12, 2.0, 2, 2)
 #: With more lists than this, of at most this many events, each event is a term of its own.
 _MANY_LISTS, _SHORT = 5, 8
 # The events of a cell are taken this many at a time, which bounds the memory.
@@ -40,9 +41,10 @@ def panel_count(events: Events, refinement: int) -> int | None:
     if columns not in _PANELS or count <= _SHORT or simulations(events.intensity):
         return None
     is_dear = columns == 1 and _integrates_each_event(events)
-    first, growth, saving = _PANELS_OF_INTEGRALS if is_dear else _PANELS[columns]
+    first, growth, *savings = _PANELS_OF_INTEGRALS if is_dear else _PANELS[columns]
     panels = 2 * round(first * growth**refinement / 2)
-    return panels if saving * (_NODES * panels) ** columns <= count else None
+    grids = zip(savings, (first, panels), strict=True)
+    return panels if all(s * (_NODES * n) ** columns <= count for s, n in grids) else None
 
 
 def _integrates_each_event(events: Events) -> bool:
