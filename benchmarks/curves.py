@@ -1,7 +1,7 @@
 """A line and a plane through 10,000 points with errors in x; 1,000 points with 500 offsets."""
 
 import numpy as np
-from harness import at_equal_ess, import_numpyro, numpyro_nuts, row, timed
+from harness import import_numpyro, numpyro_nuts, side_by_side
 
 
 def line_data(count=10_000):
@@ -192,23 +192,12 @@ def pymc_offsets():
     return pymc_nuts(model, ["a", "b"])
 
 
+def compare_plane():
+    side_by_side("Plane, 10,000 points", our_plane, {"NumPyro, marginal": numpyro_plane})
+
+
 def compare():
-    for task, contestant, peers in [
-        (
-            "Line, 10,000 points",
-            our_line,
-            {"NumPyro, marginal": numpyro_marginal, "PyMC, latent x": pymc_latent},
-        ),
-        ("Plane, 10,000 points", our_plane, {"NumPyro, marginal": numpyro_plane}),
-        ("500 offsets", our_offsets, {"PyMC, sampled": pymc_offsets}),
-    ]:
-        cold = timed(contestant, cold=True)
-        timed(contestant)
-        mine = timed(contestant)
-        for name, peer in peers.items():
-            theirs = timed(peer)
-            note = (
-                f"ESS {theirs['ess']:.0f} in {theirs['process']:.0f} s against {mine['ess']:.0f}; "
-                f"our first run ever {cold['process']:.1f} s"
-            )
-            row(task, name, at_equal_ess(theirs), mine["process"], note)
+    peers = {"NumPyro, marginal": numpyro_marginal, "PyMC, latent x": pymc_latent}
+    side_by_side("Line, 10,000 points", our_line, peers)
+    compare_plane()
+    side_by_side("500 offsets", our_offsets, {"PyMC, sampled": pymc_offsets})

@@ -1,4 +1,4 @@
-"""Events in several columns: beside Minuit, over toys, and by the million."""
+"""Events in several columns: beside Minuit, and by the million."""
 
 import resource
 import sys
@@ -47,22 +47,6 @@ def beside_minuit(kind, count):
     return {"fit": seconds, "shift": float(max(shifts)), "error": float(max(ratios))}
 
 
-def pulls(kind, count, toys):
-    """The mean and the width of each parameter's pulls."""
-    import bayesinf as bi
-
-    model, _, truth = problem(kind, count)
-
-    def statistic(fit):
-        return {
-            name: float((fit[name].mean - value) / fit[name].std) for name, value in truth.items()
-        }
-
-    table = bi.ensemble(model, statistic, truth, toys, seed=1)
-    found = {name: f"{table[name].mean():+.2f}, {table[name].std():.2f}" for name in truth}
-    return found | {"failed": int(table.failed.sum())}
-
-
 def two_columns(count):
     import event_problems as problems
 
@@ -81,8 +65,6 @@ def compare():
         found = timed(beside_minuit, kind, 20_000)
         note = "within {shift:.2f} sigma of Minuit, and errors within {error:.1%}".format(**found)
         print(f"| 20,000 events, {kind} | | | {found['fit']:.3g} | | {note} |", flush=True)
-        found = timed(pulls, kind, 1000, 200)
-        print(f"| 200 toys, {kind} | | | {found.pop('process'):.3g} | | pulls {found} |")
     timed(two_columns, 100_000)
     for count in 100_000, 1_000_000:
         found = timed(two_columns, count)

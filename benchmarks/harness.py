@@ -92,6 +92,21 @@ def row(task, peer, theirs, ours, note=""):
     )
 
 
+def side_by_side(task, contestant, peers):
+    """A row for each peer, against our whole script with its compiled code cached."""
+    cold = timed(contestant, cold=True)
+    timed(contestant)
+    mine = timed(contestant)
+    for name, peer in peers.items():
+        theirs = timed(peer)
+        notes = [
+            f"ESS {theirs['ess']:.0f} in {theirs['process']:.0f} s against {mine['ess']:.0f}",
+            f"our first run ever {cold['process']:.1f} s",
+            mine.get("answer"),
+        ]
+        row(task, name, at_equal_ess(theirs), mine["process"], "; ".join(filter(None, notes)))
+
+
 def numpyro_nuts(kernel, draws, watched, **options):
     """Two chains in parallel, with the warm-up timed apart from the draws."""
     import jax

@@ -3,9 +3,9 @@
 import sys
 from importlib import import_module
 
-NAMES = (
-    "fits features scaling sideband evidence priors curves events workspaces toys outside".split()
-)
+NAMES = """
+fits features scaling sideband evidence priors curves events spectra pulls workspaces toys outside
+""".split()
 
 if __name__ == "__main__":
     print("| Task | Peer | Peer (s) | bayesinf (s) | Ratio | Note |\n|---|---|---|---|---|---|")

@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, field, replace
 from functools import cached_property
-from itertools import combinations
 from math import lgamma
 from typing import Any, Self
 
 import numpy as np
 
 from bayesinf.arguments import check_choice, check_flag
-from bayesinf.errors import ImpossibleData, SpecError
+from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random, Reading, check_name, frozen, is_whole, require
 from bayesinf.spec.component import ADDED, component
 from bayesinf.spec.densities import wall
@@ -18,9 +17,10 @@ from bayesinf.spec.event_table import EventTable, column_names, listed, read_col
 from bayesinf.spec.expressions.columns import UNNAMED, columns_in
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import broadcast_to, total
-from bayesinf.spec.factors import Rows, Single
+from bayesinf.spec.factors import Rows
 from bayesinf.spec.intensity import Intensity
 from bayesinf.spec.observations import event_arguments as arguments
+from bayesinf.spec.observations import event_checks as checks
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
 from bayesinf.spec.observations.counting import Counts
 from bayesinf.spec.observations.event_histograms import (
@@ -180,48 +180,13 @@ class Events(Observation):
                 raise SpecError(f"{self._what('labels')} must have one entry for each event")
             rule = "it must be a finite number"
             self._require(_field_of(column), values, np.isfinite(values), rule)
-        for term in self.intensity.terms:
-            if lacking := [c for c in self.intensity.columns if c not in term.columns]:
-                raise SpecError(
-                    f"{self._what('the term')} {self.spectrum.name_of(term.place)!r} has no shape "
-                    f"in the column {lacking[0]!r}, which another term models. Give it one, as in "
-                    f"bi.Product({lacking[0]}=bi.Flat(), ...), if it is flat there"
-                )
+        checks.require_every_column(self.intensity, self._what("the term"))
         require_one_acceptance(self.intensity, self._what("the spectrum"))
-        self._require_reached()
-
-    def _require_reached(self) -> None:
-        outside = ~self.region.holds(self.columns)
-        for column in self.intensity.columns:
-            values, reached = self.columns[column], outside.copy()
-            for factor in (
-                f for t in self.intensity.terms for f in t.factors if column in f.columns
-            ):
-                lower, upper = factor.fixed_ends if isinstance(factor, Single) else (np.nan, np.nan)
-                reached |= ~((values < lower) | (values > upper))
-            rule = "no shape reaches it. Cut it with range=, or add a background"
-            require(reached, values, self._what(_field_of(column)), rule, error=ImpossibleData)
+        checks.require_reached(self.intensity, self.columns, lambda c: self._what(_field_of(c)))
 
     @classmethod
     def check_together(cls, observations: Sequence[Any]) -> None:
-        alike: dict[frozenset[bytes], dict[Any, Events]] = {}
-        for events in observations:
-            spectrum = events.spectrum
-            if events.extended or len(spectrum.yields) > 1:
-                terms = zip(spectrum.yields, spectrum.shapes, strict=True)
-                key = frozenset(n.digest + shape.digest for n, shape in terms if shape is not None)
-                alike.setdefault(key, {}).setdefault(events.range, events)
-        pairs = (
-            pair for key, group in alike.items() if key for pair in combinations(group.values(), 2)
-        )
-        for a, b in pairs:
-            if a.region.is_apart_from(b.region):
-                raise SpecError(
-                    f"the Events {a.name!r} and {b.name!r} have one spectrum in two separate "
-                    "ranges, so each range alone would be expected to hold the whole of each "
-                    "yield. For sidebands, give all the events to one Events, with a range= that "
-                    "spans both and exclude=[(lower, upper)] for the gap between them"
-                )
+        checks.refuse_split_sidebands(observations)
 
     @cached_property
     def expected_count(self) -> Expression:
