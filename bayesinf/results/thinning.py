@@ -19,14 +19,19 @@ MOST_NUMBERS, FEWEST_POINTS = 20_000_000, 256
 MOST_CALLS = 1024
 
 
+def drawn_by_calls(plan: Plan) -> list[str]:
+    """The parameters that were integrated out, if drawing them may call an outside function."""
+    steps = plan.removed if plan.model.functions else []
+    return [name for step in steps if step.formulas is None for name in step.names]
+
+
 def affordable(plan: Plan, expressions: Sequence[Expression], ess: float) -> int:
     """The points at which some quantities can be held, with all that is drawn along with them."""
     used, parameters = names(*expressions).keys(), plan.plain.parameters
     drawn = [step.names for step in plan.removed if not used.isdisjoint(step.names)]
     along = sum(parameters[name].size for step in drawn for name in step if name in parameters)
     width = max(along, sum(expression.size for expression in expressions), 1)
-    redrawn = (s for s in plan.removed if s.formulas is None and not used.isdisjoint(s.names))
-    if functions_in(*expressions) or (plan.model.functions and any(redrawn)):
+    if functions_in(*expressions) or not used.isdisjoint(drawn_by_calls(plan)):
         return int(max(MOST_CALLS, ess))
     # A power of two, so that quantities of like size share their points.
     return int(max(2 ** np.floor(np.log2(MOST_NUMBERS / width)), FEWEST_POINTS, ess))

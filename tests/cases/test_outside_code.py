@@ -127,6 +127,17 @@ def test_a_saved_fit_holds_the_name_and_no_code(fit, tmp_path):
         bi.load(path, functions={"f": falling})
 
 
+def test_a_discrete_argument_has_its_probabilities_also_without_the_function(tmp_path):
+    power = bi.Parameter("power", bi.Discrete([1, 1.1]))
+    shape = bi.external(lambda rate, power: falling(T**power, rate), RATE, power, shape=25)
+    fit = bi.fit(bi.Model(bi.Measurements("y", Y, errors=ERROR, expected=HEIGHT * shape)), seed=1)
+    odds = on_grid()[0] - on_grid(lambda t, rate: falling(t**1.1, rate))[0]
+    assert_near(fit["power"].probabilities[1], special.expit(odds))
+    fit.save(tmp_path / "fit.nc")
+    bi.load(tmp_path / "fit.nc").save(tmp_path / "again.nc")
+    assert str(bi.load(tmp_path / "again.nc")) == str(fit)
+
+
 def test_toys_are_the_same_in_a_worker_and_a_checkpoint_knows_the_function(tmp_path):
     def toys(power, **options):
         model, truth = curve(lambda t, rate: np.exp(-rate * t**power)), {"rate": 1, "height": 2}

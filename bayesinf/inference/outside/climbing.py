@@ -141,7 +141,7 @@ def climb(
     path, dear, count = [point], calls.dear, point.axes.shape[1]
     radius, scale, least = 0.7 * np.sqrt(count), scales(calls, point.u)[dear], _SHORTEST_STEP
     step = before = np.zeros(count)
-    promise, is_fresh = 0.0, np.array_equal(point.axes[dear], np.diag(scale))
+    promise, is_level, is_fresh = 0.0, False, np.array_equal(point.axes[dear], np.diag(scale))
     for _ in range(60 + 10 * count if count and point.height > -np.inf else 0):
         if is_known(point):
             break
@@ -165,7 +165,10 @@ def climb(
         least = _SHORTEST_STEP * (np.linalg.norm(before) > _STEEP)
         recent = point.height - path[-_RECENT].height if len(path) >= _RECENT else np.inf
         hope = _OPTIMISM * (min(recent, before @ before / 2) if serves else recent)
-        if before @ before / 2 < tolerance or recent < tolerance or point.height + hope < floor:
+        # BFGS may take a ridge for far shorter than it is, so one more step must bear it out.
+        was_level, is_level = is_level, before @ before / 2 < tolerance
+        has_arrived = is_level and (serves or (was_level and gained < tolerance))
+        if has_arrived or recent < tolerance or point.height + hope < floor:
             break
         new, step, radius = _stepped(calls, point, before, widths, radius)
         if not new.height > point.height:

@@ -243,7 +243,7 @@ class Integrands:
         logs, used = np.full((3, len(values)), -np.inf), np.flatnonzero(trust > -np.inf)
         numbers = len(used) * redraws * (self.calls.size + self.calls.width)
         for rows in np.array_split(used, 1 + numbers // CHUNK) if len(used) else ():
-            self.calls.space.target.progress.update("weighing")
+            self.calls.space.target.progress.update("calling")
             shifts = np.arange(redraws)[:, None] * rng.random(uniform.shape[1])
             shifted = ((uniform[rows, None] + shifts) % 1).reshape(len(rows) * redraws, -1)
             found, *estimates = integrand.draw(values[rows].repeat(redraws, 0), shifted, rng)

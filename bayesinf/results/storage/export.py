@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesinf.results.solution import Solution
 from bayesinf.results.summaries.verdict import leading
+from bayesinf.results.thinning import drawn_by_calls
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.external import functions_in
 from bayesinf.spec.expressions.graph import evaluate
@@ -47,7 +48,7 @@ def to_arviz(
 ) -> xr.DataTree:
     """With at most so many numbers in a variable, variables in a group, and terms of a likelihood.
 
-    Without `calls`, a log likelihood that needs an outside function is left out.
+    Without `calls`, whatever needs an outside function is left out.
     """
     import xarray as xr
 
@@ -78,8 +79,10 @@ def to_arviz(
     wanted = solution.model.parameters
     if variables is not None and len(wanted) > variables:
         wanted = {parameter.name: parameter for parameter in leading(solution)[:variables]}
+    may_call = calls and all(function.f is not None for function in solution.model.functions)
+    left_out = [] if may_call else drawn_by_calls(solution.plan)
     for name, parameter in wanted.items():
-        if count * parameter.size <= most:
+        if count * parameter.size <= most and name not in left_out:
             key = keys[name]
             texts = {"units": parameter.unit, "long_name": parameter.label}
             attributes = {k: storable(text) for k, text in texts.items() if text}
@@ -88,8 +91,8 @@ def to_arviz(
     for name, observation in observed[:variables]:
         key, data, labels = keys[name], np.atleast_1d(observation.data), observation.labels
         groups["observed_data"][key] = variable(key, data, labels, sampled=False)
-        needed = functions_in(*observation.expressions)
-        if 0 < count * data.size <= terms and all(calls and each.f is not None for each in needed):
+        is_free = not (functions_in(*observation.expressions) or left_out)
+        if 0 < count * data.size <= terms and (may_call or is_free):
             # A point that is left out takes its true x with it, so that must be integrated out.
             integrated = solution.plan.model.observations.get(name, observation).pointwise
             term = (

@@ -1,21 +1,28 @@
 """Outside functions in a saved fit. It holds their names, and a few values to know them by."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.results.solution import Solution
+from bayesinf.results.summaries.quantity import quantity_of
+from bayesinf.results.thinning import drawn_by_calls
 from bayesinf.spec import records
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.external import functions_in
-from bayesinf.spec.expressions.functions import Function, function_of
+from bayesinf.spec.expressions.functions import Function, MissingFunction, function_of
 from bayesinf.spec.expressions.graph import evaluate, outside
 
 # A solver on another machine may take other steps, which moves its values by this much or less.
 _TOLERANCE = 1e-3
 _DRAWS = 2
+# So many numbers of one function's calls are saved at most.
+_MOST_NUMBERS = 2_000_000
 
 
 def check_functions(functions: Any) -> dict[str, Function]:
@@ -38,8 +45,46 @@ def _values(solution: Solution) -> dict[str, Array]:
     return found
 
 
+def _tables(solution: Solution) -> list[Any]:
+    """The calls that give what was integrated out, such as a discrete parameter."""
+    functions, fresh = records.functions_of(solution.model), replace(solution)
+    present = [function for function in functions.values() if function.f is not None]
+    try:
+        for function in present:
+            function.table = {}
+        with suppress(MissingFunction):
+            for name in drawn_by_calls(solution.plan) & solution.model.parameters.keys():
+                _ = quantity_of(fresh, name).values
+        tables = [(name, function.table or {}) for name, function in functions.items()]
+    finally:
+        for function in present:
+            function.table = None
+    return [
+        [
+            name,
+            [key.hex() for key in table],
+            np.concatenate([*table.values()], None),
+            [v.size for v in table.values()],
+        ]
+        for name, table in tables
+        if 0 < sum(value.size for value in table.values()) <= _MOST_NUMBERS
+    ]
+
+
 def signature(solution: Solution) -> dict[str, Any]:
-    return {"outside": list(_values(solution).items())} if solution.model.functions else {}
+    if not solution.model.functions:
+        return {}
+    return {"outside": list(_values(solution).items()), "calls": _tables(solution)}
+
+
+def stand_ins(state: Any) -> dict[str, Function]:
+    """For each function whose calls were saved, one that can answer those and no others."""
+    found = {}
+    for name, keys, values, sizes in state.get("calls", ()):
+        found[name] = function_of(name, token=uuid4().hex)
+        parts = np.split(values, np.cumsum(sizes)[:-1])
+        found[name].table = dict(zip(map(bytes.fromhex, keys), parts, strict=True))
+    return found
 
 
 def require_the_same(solution: Solution, state: Any, given: Mapping[str, Function]) -> None:

@@ -98,7 +98,7 @@ def _loaded(path: Any, functions: dict[str, Function]) -> tuple[Solution, dict[s
         found, parts = _read(file)
         if parts:
             state = migrated(unpacked(parts), found or 0)
-            return solution_of(state, functions), state
+            return solution_of(state, outside.stand_ins(state) | functions), state
     except UnknownClass as error:
         raise SpecError(f"cannot load {path}: {error}") from None
     # A damaged file can fail anywhere in HDF5 or in the checks of the model, and in any way.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -23,7 +24,7 @@ class MissingFunction(BayesinfError):
 
 
 class Function:
-    """One for each pair of a function and its gradient. It remembers no value that they gave.
+    """One for each pair of a function and its gradient. Each use calls it afresh.
 
     Attributes:
         name: What errors and saved fits call it.
@@ -31,16 +32,19 @@ class Function:
         gradient: Gives its Jacobians, if the user has that.
         token: Tells it from every other function of that name, in any process.
         calls: How often it has been called in this process.
+        table: Values by their arguments. They are noted while a fit is saved, and stand in for a
+            function that is missing.
     """
 
     def __init__(self, name: str, f: Any, gradient: Any, token: str) -> None:
         self.name, self.f, self.gradient, self.token, self.calls = name, f, gradient, token, 0
+        self.table: dict[bytes, Array] | None = None
 
     def __repr__(self) -> str:
         return f"{self.name!r} {self.token}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return function_of, (self.name, self.f, self.gradient, self.token)
+        return function_of, (self.name, self.f, self.gradient, self.token), {"table": self.table}
 
     def _call(self, f: Callable[..., Any], arguments: Sequence[Array]) -> Any:
         if self.f is None:
@@ -62,6 +66,14 @@ class Function:
             raise
 
     def __call__(self, arguments: Sequence[Array], shape: Shape) -> Array:
+        if (table := self.table) is None:
+            return self._value(arguments, shape)
+        key = sha256(b"".join(argument.tobytes() for argument in arguments)).digest()
+        if key not in table:
+            table[key] = self._value(arguments, shape)
+        return table[key].reshape(shape)
+
+    def _value(self, arguments: Sequence[Array], shape: Shape) -> Array:
         if not all(np.isfinite(argument).all() for argument in arguments):
             return np.full(shape, np.nan)
         value = _numbers(self._call(self.f, arguments), f"the outside function {self.name!r}")
