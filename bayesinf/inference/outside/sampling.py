@@ -42,8 +42,9 @@ _MOST_CALLS = 150
 # A round is drawn out to the goal if that takes no more than so many times its calls; or if so many
 # rounds in turn have not cut that need by such a factor.
 _NEAR, _STALLED, _PROGRESS = 3, 2, 1.4
-# The emulated points that a mixture is adapted to, and the most of a final sample.
-_PILOT, _MOST_EMULATED = 4096, 1 << 19
+# The emulated points that a mixture is adapted to; and those of a final sample, which cost no calls
+# and so need not stop at the first error that chance makes small enough.
+_PILOT, _FEWEST_EMULATED, _MOST_EMULATED = 4096, 1 << 15, 1 << 19
 # In all, c e may exceed p by this share of the evidence's error; and by 2 % at 2 % of the calls.
 _OVERSHOOT, _RARE = 0.1, 0.02
 # A wide mixture is fitted to the density to this power, and has this share beside 1 for the bulk.
@@ -218,6 +219,7 @@ class _Round:
         fine = margin * (error / _EVIDENCE_ERROR) ** 2 * goal.is_fine
         if max(coarse, min(fine, _CALLS_FOR_FINE / count)) <= 1:
             most = self.integrands.affordable(self.emulator, max(_MOST_EMULATED, 8 * int(goal.ess)))
+            sample, heights, evidence = with_emulated(min(_FEWEST_EMULATED, most))
             while True:
                 last = self._shortfalls(sample, evidence)
                 if not factor or max(last) <= 1 or self.emulated.count >= most:
