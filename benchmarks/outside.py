@@ -38,8 +38,7 @@ def ours(name, seeds):
 def nautilus(name, live):
     """Few live points, and the points of the exploration kept: that takes the fewest calls.
 
-    Past the exploration, calls grow as the effective points, and ln Z is good to one over their
-    square root.
+    Past the exploration, calls grow as the effective points. It is granted any precision in ln Z.
     """
     import nautilus
 
@@ -94,7 +93,7 @@ def needed(peers, ess, error):
     """The calls that each peer needs for so many effective draws and such an error of ln Z."""
     first, second = peers["nautilus"], peers["dynesty"]
     return {
-        "nautilus": first["calls"] + first["each"] * max(max(ess, error**-2) - first["ess"], 0),
+        "nautilus": first["calls"] + first["each"] * max(ess - first["ess"], 0),
         "dynesty": second["calls"] * max(ess / second["ess"], (second["error"] / error) ** 2),
         "emcee": peers["emcee"]["each"] * ess,
     }

@@ -286,7 +286,7 @@ def fitted(
     new = proposals.fitted(mixture, points, min(len(points) // each, _MOST_STUDENTS), rng)
     # Among few points, a component can collapse onto one or two of them.
     inverses = np.array([part.shape.inverse for _, part in mixture if isinstance(part, Student)])
-    kept = [
+    kept: Mixture = [
         (share, part)
         for share, part in new
         if isinstance(part, Student)
