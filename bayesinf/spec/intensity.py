@@ -12,6 +12,8 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random
 from bayesinf.spec.densities import wall
+from bayesinf.spec.distributions.continuous import Cauchy, Normal, StudentT
+from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.distributions.joint import Along, Formula, JointShape, along
 from bayesinf.spec.event_table import listed
 from bayesinf.spec.expressions.columns import (
@@ -36,6 +38,7 @@ from bayesinf.spec.spectrum import Spectrum, cut_to
 _PROBES = 400
 # With several columns, a peak in some is probed at this many values of the others.
 _PROBES_OF_A_PEAK = 23
+_LEVEL, _ONE_PEAK = (Flat, Uniform), (Normal, Cauchy, StudentT)
 
 
 @dataclass(frozen=True)
@@ -257,8 +260,21 @@ class Intensity:
         chosen = [np.argmax(own / np.maximum(a + b, 1e-300)) for own in (a, b)]
         return {column: values[chosen] for column, values in probes.items()}
 
+    @property
+    def _is_one_peak_on_a_level(self) -> bool:
+        """Such a sum is lowest at the peak or at an end of the range, whatever its yields."""
+        if self.given or len(self.columns) != 1:
+            return False
+        singles = self.singles(self.columns[0])
+        kinds = [type(factor.shape) for factor in singles if type(factor.shape) not in _LEVEL]
+        fill = [tuple(f.fixed_ends) == f.range and np.isfinite(f.range).all() for f in singles]
+        is_plain = len(singles) == len(self.terms) and all(fill)
+        return is_plain and len(kinds) == 1 and kinds[0] in _ONE_PEAK
+
     def _probes(self, events: Rows) -> Rows:
         """A grid that reaches the corners. Other columns take the values that they are seen at."""
+        if self._is_one_peak_on_a_level:
+            return {column: np.array(self.region.range(column)) for column in self.columns}
         factors = [factor for term in self.terms for factor in term.factors]
         known = {column: events[column] for column in self.given}
         known |= {c: v for f in factors if isinstance(f, Simulated) for c, v in f.sample.items()}

@@ -313,3 +313,15 @@ FLAT, PEAK = bi.Product(m=bi.Flat(), t=bi.Flat()), bi.Normal(5, 1)
 def test_nonsense_is_refused(attempt, message):
     with pytest.raises(bi.SpecError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("centre", [-0.2, 0.33, 1.4])
+@pytest.mark.parametrize(("line", "level"), [(-1, 10), (-3, 10), (-9, 10), (10, -0.1), (10, -3)])
+def test_a_peak_on_a_level_is_impossible_just_where_it_dips_below_zero(centre, line, level):
+    s, b, mass = (bi.Parameter(name, bi.Uniform(-20, 20)) for name in ("s", "b", "mass"))
+    model = bi.Model(bi.Events("e", [], s * bi.Normal(mass, 0.25) + b * bi.Flat(), (0, 1)))
+    x = np.linspace(0, 1, 10_001)
+    shape = np.exp(-0.5 * ((x - centre) / 0.25) ** 2)
+    lowest = (line * shape / np.trapezoid(shape, x) + level).min()
+    found = bi.log_density(model, {"s": line, "b": level, "mass": centre})
+    assert np.isfinite(found) == (lowest >= 0)
