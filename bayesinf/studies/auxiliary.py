@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesinf.compiler.rewrites import empty_bins
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.correlations import is_plain_normal
@@ -46,7 +47,7 @@ def recentred(likelihood: Model, point: Mapping[str, Array]) -> Model:
         for name, parameter in likelihood.parameters.items()
         if not is_flat(parameter)
     }
-    expected = (o.at_expectation(point) for o in likelihood.observations.values())
+    expected = (empty_bins.at_expectation(o, point) for o in likelihood.observations.values())
     return likelihood.with_observations(expected).with_priors(priors)
 
 

@@ -124,7 +124,7 @@ def expected_limits(
     The default truth is the fit with `name` fixed at 0. `.attrs["mc_error"]` holds the errors.
     A dict of models, such as one for each mass, gives a dict of bands.
 
-    With `method="asimov"`, one fit of the expected data stands in for the toys. That band is
+    With `method="asimov"`, five fits of expected data stand in for the toys. That band is
     approximate, as its printed index says, and is refused where the counts are too low for it.
     """
     check_choice(method, "method", ("toys", "asimov"))

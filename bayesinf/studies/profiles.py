@@ -16,6 +16,7 @@ from scipy.special import log_ndtr, ndtri
 from bayesinf.compiler.density import log_likelihood, log_prior
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.compiler.rewrites.base import Rewritten, fresh_name
+from bayesinf.compiler.rewrites.empty_bins import soften_empty_bins
 from bayesinf.compiler.rewrites.reparametrise import decorrelate
 from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.fitting import refusals
@@ -59,10 +60,9 @@ class _Scan:
             )
         self.name, choices = name, Choices()
         for _ in range(MOST_PLANS):
-            self.plan = Plan(
-                likelihood, choices, [choices.condensing, self._independent, choices.unrolling]
-            )
-            target = target_of(self.plan)
+            rewrites = choices.condensing, self._independent, choices.unrolling, soften_empty_bins
+            self.plan = Plan(likelihood, choices, rewrites)
+            target = target_of(self.plan, analysed=self.plan.unsummed)
             # A likelihood needs a maximum, and no finite integral.
             priors = replace(target.priors, improper=target.priors.improper & False)
             with self._searching():
@@ -259,7 +259,7 @@ def _asimov(likelihood: Model, data: _Scan) -> _Scan:
         )
     truth = data.point(0.0)
     scan = _Scan(auxiliary.recentred(likelihood, truth), data.name)
-    of_data = log_likelihood(scan.plan.settled)
+    of_data = log_likelihood(soften_empty_bins(scan.plan.settled)[0])
     if evaluate_at(of_data, scan.point(scan.best)) > evaluate_at(of_data, truth) + _SAME_HEIGHT:
         raise SpecError(
             "asymptotic CLs needs expected data whose best fit is their truth, and a fitted error "

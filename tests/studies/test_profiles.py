@@ -155,11 +155,31 @@ def test_what_is_no_likelihood_is_refused(call, prior, changes, message):
         call(count(5, prior).with_priors(changes), "s")
 
 
-def test_a_maximum_against_a_wall_is_refused_with_a_remedy_that_works():
-    with pytest.raises(bi.SpecError, match=r"wall.*'n'.*lower=0"):
-        profile(count(0, bi.Normal(1, 2)), "s")
-    found = profile(count(0, bi.Normal(1, 2, lower=0)), "s")
-    assert found.interval() == pytest.approx((0, 0.5), abs=1e-3)
+@pytest.mark.parametrize(("b", "error"), [(2, 2), (0.5, 1), (3, 1.8)])
+def test_an_empty_bin_presses_its_expectation_to_zero(b, error):
+    def depth(s):
+        background = max(b - error**2, -s)
+        return 2 * (s + background) + ((background - b) / error) ** 2
+
+    found = profile(count(0, bi.Normal(b, error)), "s")
+    assert (found.best, found.significance) == (0, 0)
+    assert depth(found.interval()[1]) - depth(0) == pytest.approx(1, abs=2e-3)
+    assert cls_limit(count(0, bi.Normal(b, error)), "s").observed > found.interval()[1]
+
+
+def test_an_excess_beside_an_empty_bin():
+    n, signal = np.array([0, 9, 15]), np.array([0.5, 2, 1])
+    background, shifts = np.array([0.2, 6, 22]), np.array([0.4, 1, 4])
+    pulls = np.linspace(-5, 5, 10_001)
+
+    def depth(s):
+        means = s * signal + background + shifts * pulls[:, None]
+        return (2 * special.kl_div(n, means).sum(1) + pulls**2).min()
+
+    model = bi.Model(bi.Counts("n", n, S * signal + background + bi.Offset("x", shifts)))
+    found, least = profile(model, "s"), min(map(depth, np.arange(0, 2, 0.01)))
+    assert found.significance == pytest.approx(np.sqrt(depth(0) - least), abs=5e-3)
+    assert depth(found.interval()[1]) - least == pytest.approx(1, abs=5e-3)
 
 
 def test_a_signal_with_no_background():
@@ -172,7 +192,7 @@ def test_a_signal_with_no_background():
 def test_asimov_bands_of_several_models_are_near_the_exact_ones():
     models = {b: bi.Model(bi.Counts("n", b, S + b)) for b in (25, 100)}
     bands = bi.expected_limits(models, "s", method="asimov", seed=1)
-    for (b, band), tolerance in zip(bands.items(), (0.11, 0.05), strict=True):
+    for (b, band), tolerance in zip(bands.items(), (0.07, 0.04), strict=True):
         n = stats.poisson.ppf(stats.norm.cdf(SIGMAS), b)
         exact = stats.gamma.isf(0.05 * stats.gamma.sf(b, n + 1), n + 1) - b
         assert list(band) == pytest.approx(exact, rel=tolerance)
@@ -180,3 +200,23 @@ def test_asimov_bands_of_several_models_are_near_the_exact_ones():
     assert bi.plot_limits(bands).axes[0].get_xlim() == (25, 100)
     with pytest.raises(bi.SpecError, match="about 3; leave the method out"):
         bi.expected_limits(bi.Model(bi.Counts("n", 3, S + 3)), "s", method="asimov")
+
+
+@pytest.mark.parametrize("truth", [{"s": 0}, {"s": 0, "b": 1000}], ids=["drawn", "given"])
+def test_the_asimov_band_is_as_wide_as_the_truth_makes_the_toys(truth):
+    model = count(1000, bi.Normal(1000, 100))
+    band = bi.expected_limits(model, "s", truth, method="asimov", seed=1)
+    sigma = np.sqrt(1000 + 100**2)
+    excess = np.array(SIGMAS) * (np.sqrt(1000) if "b" in truth else sigma)
+    exact = excess - sigma * stats.norm.ppf(0.05 * stats.norm.cdf(excess / sigma))
+    assert list(band) == pytest.approx(exact, rel=0.05)
+
+
+def test_the_asimov_band_is_not_widened_by_an_uncertain_efficiency():
+    model = bi.Model(bi.Counts("n", 100, S * bi.Normalisation("e", factor=1.6) + 100))
+    band = bi.expected_limits(model, "s", method="asimov", seed=1)
+    pulls, grid = np.linspace(-6, 6, 121)[:, None], np.arange(0.1, 1500, 0.2)
+    for found, n in zip(band, stats.poisson.ppf(stats.norm.cdf(SIGMAS), 100), strict=True):
+        density = (stats.norm.pdf(pulls) * stats.poisson.pmf(n, grid * 1.6**pulls + 100)).sum(0)
+        exact = np.interp(0.95, np.cumsum(density) / density.sum(), grid + 0.1)
+        assert found == pytest.approx(exact, rel=0.04)
