@@ -58,9 +58,11 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
     is_small, goal = size <= MIXTURE_COORDINATES, Goal(max(ess, ESS), size <= PRECISE and not quick)
     run = None
     is_smooth = survey.landscape.is_smooth
-    may_be_sharpened = is_small and not quick and survey.landscape.has_one_peak
+    may_be_sharpened = is_small and survey.landscape.has_one_peak
+    # Only a sharpened sample is sure to reach a shoulder, so a toy that has one takes no short cut.
+    needs_sharpening = is_small and not (quick and is_smooth)
     if (is_smooth or may_be_sharpened) and survey.bend.depth <= BENT:
-        if quick and is_small and (found := _about_mode(survey, rng)):
+        if is_small and not needs_sharpening and (found := _about_mode(survey, rng)):
             return _of_weights(survey, found, None, (), ess, rng)
         wanted = max(ess, GUIDING_ESS if is_small or quick else ESS)
         has_other_way = is_small or survey.bend.depth > STRAIGHT
@@ -68,7 +70,7 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
         with suppress(SamplerFailed):
             run = convergence.converge(survey.space, survey.modes[0].shape, wanted, rng, rounds)
     if run is not None and run.converged:
-        if quick or not is_small:
+        if not needs_sharpening:
             if checks.agree_with_annealing(survey.space, run, rng):
                 return _of_chains(survey, run, (ANNEALING,), rng)
         elif (found := _sharpened(survey, run, goal, rng)) and checks.agree(
