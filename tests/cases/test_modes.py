@@ -87,12 +87,13 @@ def test_a_sliver_between_the_walls_of_asymmetric_errors():
     assert_close(marginal.upper_limit(), values + exact.quantile(0.95))
 
 
-def test_an_alias_at_which_the_amplitude_changes_its_sign():
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_an_alias_at_which_the_amplitude_changes_its_sign(seed):
     """Evenly spaced times cannot tell f from 1 - f, but for the sign."""
     t = np.arange(600.0)
     a, f = bi.Parameter("a", bi.Normal(1, 1)), bi.Parameter("f", bi.Uniform(0.05, 0.95))
     wave = bi.Measurements(
         "y", np.sin(2 * np.pi * 0.31 * t), errors=0.1, expected=a * np.sin(2 * np.pi * f * t)
     )
-    found = bi.fit(bi.Model(wave), seed=1)["f"].probability(above=0.5)
+    found = bi.fit(bi.Model(wave), seed=seed)["f"].probability(above=0.5)
     assert_close(found, 1 / (1 + np.exp(2)), 1e-4)

@@ -168,10 +168,13 @@ def _resolved_line(
     return _with_tops(space, u, position, np.array([knots, heights[first], slopes[first]]))
 
 
-def _with_tops(space: Space, u: Array, position: int, line: Array) -> Array:
-    """With a knot on each peak, since a narrow one shows its slope from far down its sides."""
+def _with_tops(space: Space, u: Array, position: int, line: Array, sign: int = 1) -> Array:
+    """With a knot on each peak, since a narrow one shows its slope from far down its sides.
+
+    With a `sign` of -1, it is each dip that gets one.
+    """
     for _ in range(_SECANT_STEPS):
-        knots, _, slopes = line
+        knots, slopes = line[0], sign * line[2]
         i = np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] < 0))
         tops = knots[i] + (knots[i + 1] - knots[i]) * slopes[i] / (slopes[i] - slopes[i + 1])
         rises = np.minimum(slopes[i] * (tops - knots[i]), slopes[i + 1] * (tops - knots[i + 1])) / 2
@@ -221,7 +224,7 @@ class _Profile:
         self.logs = found[order][first]
 
     def refine(self) -> None:
-        """Halve the intervals that matter and bend, and follow a ridge on past each cliff."""
+        """Halve the intervals that matter, find each top, and follow a ridge past each cliff."""
         base = self.conditional
         for _ in range(_MOST_HALVINGS):
             knots, logs = self.knots, np.fmax(self.logs, self.logs.max() - 2 * DEPTH)
@@ -232,10 +235,24 @@ class _Profile:
             middles = ((knots[1:] + knots[:-1]) / 2)[shares * errors > _TABLE_ERROR]
             rises = np.where(higher > logs.max() - DEPTH / 2, np.diff(logs), 0)
             feet = np.concatenate([knots[:-1][rises > _CLIFF], knots[1:][rises < -_CLIFF]])
-            if not len(middles := np.setdiff1d(middles, knots)):
+            if not len(middles := np.setdiff1d(np.append(middles, self._missed_tops()), knots)):
                 break
             self.conditional = base.knowing(Summit.joined(self.solved))
             self.add(np.concatenate([middles, feet]))
+
+    def _missed_tops(self) -> Array:
+        """Where the parabola through three knots shows a peak that could matter between them."""
+        i = local_maxima(self.logs)
+        (left, x, right), (before, top, after) = (
+            a[[i - 1, i, i + 1]] for a in (self.knots, self.logs)
+        )
+        up, down = (top - before) / (x - left), (top - after) / (right - x)
+        curvature = (up + down) / (right - left)
+        shifts = (up / curvature - (x - left)) / 2
+        # The parabola may be off by as much as it rises.
+        rises = np.nan_to_num(curvature * shifts**2, posinf=0)
+        matters = (rises > _VALLEY) & (top + 2 * rises > self.logs.max() - DEPTH)
+        return (x + shifts)[matters][np.argsort(-(top + rises)[matters])[:_MOST_PEAKS]]
 
     def scan(self, peak: Summit, has_jump: bool, is_complete: bool) -> Scan:
         (position,) = self.conditional.held
@@ -272,16 +289,17 @@ def scan(
     Unless it must be `complete`, it ends early if it finds one smooth peak, or a far higher one.
     """
     u, sigma = peak.u[0], float(np.linalg.norm(peak.basis[0, position]))
-    knots, heights, slopes = _resolved_line(space, u, position, sigma, rng)
+    knots, heights, slopes = line = _resolved_line(space, u, position, sigma, rng)
     profile = _Profile(Conditional.through(space, np.array([position]), rest, peak), floor)
     spread = knots[:: 1 + len(knots) // space.target.affordable(1e6, 16, _PILOT_SPREAD)]
     near = u[position] + sigma * np.array([-12, -8, -4, -2, 0, 2, 4, 8, 12])
     profile.add(np.concatenate([near, spread, knots[local_maxima(heights)[:_PILOT_PEAKS]]]))
     # A dip on the line, however deep, is a peak if an amplitude can change its sign there.
-    has_dips, dips = _has_valley(heights, np.inf), knots[local_maxima(-heights)]
+    has_dips = _has_valley(heights, np.inf)
     is_dear = space.target.density.work * len(rest.core) > _DEAR_CELL
-    if has_dips and is_dear and len(dips) <= _PILOT_PEAKS:
-        profile.add(dips)
+    if has_dips and is_dear and len(local_maxima(-heights)) <= _PILOT_PEAKS:
+        places, depths, _ = _with_tops(space, u, position, line, -1)
+        profile.add(places[local_maxima(-depths)])
         has_dips = False
     has_jump = _has_jump(knots, heights, slopes)
     pilot = profile.scan(peak, has_jump, False)

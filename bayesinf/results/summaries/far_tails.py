@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from bayesinf.compiler.rewrites.base import fresh_name
-from bayesinf.errors import BayesinfError
+from bayesinf.errors import BayesinfError, ConvergenceError
 from bayesinf.fitting.stages import Request
 from bayesinf.inference.posterior import pooled
 from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
@@ -36,6 +36,8 @@ _REACHED = 0.15
 _MOST_WALLS, _STEEPER = 6, 30.0
 # At z sigma a normal tail falls by e in 1 / z**2 of the way there. Other tails fall more slowly.
 _MOST_Z_SQUARED = 30.0
+# A region that a sample has hardly met cannot be more probable than this, unless that is wrong.
+_MOST_PROBABLE = 0.3
 # Below this, in ln, a probability is 0 in floating point.
 _LOG_TINY = -700.0
 # The frontier of a sample is the furthest stretch that is worth so many points.
@@ -94,7 +96,13 @@ def with_region(
     outer = _rows(sample, (sample.x[:, 0] <= low) | (sample.x[:, 0] >= high))
     if share.log < _LOG_TINY:
         return outer
-    others = Integral(np.log1p(-min(np.exp(share.log), 0.5)), np.zeros(BATCHES))
+    if share.log > np.log(_MOST_PROBABLE):
+        raise ConvergenceError(
+            f"the fit has missed much of the posterior, where {quantity.name} lies between {low:g} "
+            f"and {high:g}; fit again with a start= there",
+            solution,
+        )
+    others = Integral(np.log1p(-np.exp(share.log)), np.zeros(BATCHES))
     with np.errstate(divide="ignore"):
         return pooled([(outer, others), (inner, share)])[0]
 
