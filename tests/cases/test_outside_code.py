@@ -216,6 +216,52 @@ def test_flat_priors_need_no_scale_and_may_be_improper():
         counting(lambda s: 3 * np.tanh(s), 3)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e-12])
+def test_a_lifetime_far_from_one_is_improper_only_if_its_plateau_has_mass(unit):
+    def fitted(error):
+        height, life = (bi.Parameter(name, bi.Flat(0)) for name in ("height", "life"))
+        expected = bi.external(lambda h, t: h * falling(T, unit / t), height, life, shape=25)
+        return bi.fit(bi.Model(bi.Measurements("y", Y, errors=error, expected=expected)), seed=1)
+
+    lives = np.linspace(0.5, 2, 1500)
+    shapes = falling(T, 1 / lives[:, None]) / ERROR
+    precision = (shapes**2).sum(1)
+    shares = special.softmax((shapes @ Y / ERROR) ** 2 / precision / 2 - np.log(precision) / 2)
+    assert_near(fitted(ERROR)["life"].mean, unit * shares @ lives)
+    with pytest.raises(bi.ImproperError, match="'life' as it goes to inf"):
+        fitted(5 * ERROR)
+
+
+@pytest.mark.parametrize(("first", "is_bare"), [(17.3, True), (-49.5, False), (-49.25, False)])
+def test_the_aliases_of_a_period_are_found_whatever_their_phases(first, is_bare):
+    rng = np.random.default_rng(2)
+    t = first + np.sort(rng.choice(100, 60) + rng.normal(0, 0.006, 60))
+    y = 2 * np.sin(2 * np.pi * 1.2 * t + 1) + rng.standard_normal(60)
+
+    def wave(height, frequency, phase):
+        return height * np.sin(2 * np.pi * frequency * t + phase)
+
+    def log_likelihood(*values):
+        return -(np.square(y - wave(*values)) + np.log(2 * np.pi)).sum(-1) / 2
+
+    ranges = {"height": (0, 10), "frequency": (0.05, 2), "phase": (0, 2 * np.pi)}
+    p = [bi.Parameter(name, bi.Uniform(*ends)) for name, ends in ranges.items()]
+    if is_bare:
+        observed = bi.Likelihood("y", bi.external(log_likelihood, *p))
+    else:
+        observed = bi.Measurements("y", y, errors=1, expected=bi.external(wave, *p, shape=60))
+    fit = bi.fit(bi.Model(observed), seed=2)
+
+    # The four aliases have all the mass, and the height has a closed form.
+    frequencies = np.add.outer([0.2, 0.8, 1.2, 1.8], np.linspace(-0.005, 0.005, 101))
+    shapes = wave(1, frequencies[..., None, None], (np.arange(200)[:, None] + 0.5) * np.pi / 100)
+    precision = (shapes**2).sum(-1)
+    logs = (shapes @ y).clip(0) ** 2 / precision / 2 + np.log(2 * np.pi / precision) / 2
+    log_z = special.logsumexp(logs) + log_likelihood(0, 0, 0) + np.log(1e-4 / 1.95 / 200 / 10)
+    assert_near(fit.evidence().log, log_z)
+    assert_near(fit["frequency"].mean, (special.softmax(logs).sum(-1) * frequencies).sum())
+
+
 def test_the_pendulum():
     """From the manual of lsqfit, which finds g/l = 39.8(9)."""
     angles = [1.477, 0.791, -0.046, -0.852, -1.523, -1.647, -1.216, -0.810, 0.185, 0.832]

@@ -9,7 +9,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from bayesinf.inference.outside.climbing import Point, climb, measured, scales, solved, started
+from bayesinf.inference.outside.climbing import Point, climb, measured, solved, started
+from bayesinf.inference.outside.scans import echoes, is_peak, line, scanned
+from bayesinf.inference.outside.tails import cuts, outweighs, runaway
 from bayesinf.inference.outside.target import Calls
 from bayesinf.inference.quasirandom import sobol
 from bayesinf.inference.samplers.proposals import student
@@ -17,7 +19,6 @@ from bayesinf.inference.search import starts
 from bayesinf.inference.search.modes import Mode, first_basis
 from bayesinf.inference.search.newton import Summit, ascend, rows_per_chunk
 from bayesinf.inference.search.rest import Rest
-from bayesinf.inference.search.scans import Unresolved
 from bayesinf.inference.search.survey import Diverges
 from bayesinf.inference.search.tails import Tail
 from bayesinf.inference.settings import DEPTH, MINOR
@@ -34,20 +35,15 @@ _CLIMBERS, _BARREN, _BARREN_IF_RUGGED, _MOST_ROUNDS = 6, 1, 3, 12
 _FEWEST_ARRIVALS = 3
 # Improper priors are screened over so many decades either side of 1, until a point has a density.
 _SPREADS = 2.5, 2.5, 2.5, 10, 45
-# A scan starts with so many cells, and may take so many calls. A cheap one has up to the last.
-_FIRST_CELLS, _MOST_CELLS, _CHEAP_CELLS = 8, 8192, 4096
-# A cell is halved if y at its middle is off the line by this share of its change across the cell,
-# and by that share of its spread along the scan.
-_BENT, _VISIBLE = 0.35, 0.1
-# So many peaks of the scans and so many images of a mode are climbed from; and so many cheap
-# coordinates are scanned and swapped.
+# If the best mode is more decades than this from 1, they are screened about that instead.
+_NEAR_ONE = 1.5
+# The peaks of the scans are climbed from so many at a time, for as long as they add mass. So many
+# images of a mode are climbed from; and so many cheap coordinates are scanned and swapped.
 _MOST_PEAKS, _MOST_IMAGES, _MOST_CHEAP = 8, 4, 12
 # Up to so many cheap coordinates get a Hessian of their own at each screened point.
 _ALL_SOLVED = 12
 # A top is measured again if a climb along its measured axes gains more than this.
 _HIGHER = 0.1
-# A climber that gets this far out is running away.
-_RUNAWAY = 1e70
 # A scan is rough if this share of it lies beyond so many sigmas.
 _STRAY, _FAR = 1e-4, 6.0
 
@@ -86,6 +82,9 @@ class Search:
         self.seen: list[tuple[Array, Array]] = []
         self._ends: list[float] = []
         self._examined: list[Point] = []
+        self._runaways: list[tuple[Point, Tail]] = []
+        self._origin = np.clip(0, self.priors.lower, self.priors.upper)
+        self._units, self._has_swept = np.ones(calls.size), False
 
     def run(self) -> "Search":
         calls, barren = self.calls, 0
@@ -105,6 +104,13 @@ class Search:
             if barren >= (_BARREN_IF_RUGGED if self._is_rugged() else _BARREN):
                 break
         require_repeatable(calls, self._about_best(4))
+        for point, tail in self._runaways:
+            if outweighs(calls, point, self.modes[0], tail.position):
+                raise Diverges(tail)
+        # What lies beyond the cut of an improper prior is no part of the posterior.
+        low, high = cuts(self.calls, self.modes)
+        inside = [((u > low) & (u < high)).all(1) for u, _ in self.seen]
+        self.seen = [(u[i], heights[i]) for (u, heights), i in zip(self.seen, inside, strict=True)]
         return self
 
     def _about_best(self, count: int) -> Array:
@@ -128,6 +134,12 @@ class Search:
         return self.priors.inside(
             np.where(np.isnan(centre), x, centre + sigma * student(uniform) / 2)
         )
+
+    def _screened(self, uniform: Array) -> Array:
+        """Points u of the priors. An improper one is spread about the magnitude that was found."""
+        x = self._from_priors(uniform, self._decades)
+        x = np.where(self._units == 1, x, self._origin + (x - self._origin) * self._units)
+        return self.space.coordinates(self.priors.inside(x))
 
     def _first_point(self, count: int) -> Point:
         """Any point with a density, at which the cheap coordinates have found their scales."""
@@ -183,9 +195,7 @@ class Search:
     def _screen(self, count: int) -> None:
         calls, uniform = self.calls, sobol(self.calls.size, count, self.rng)
         u = np.tile(self._best.u, (count, 1))
-        u[:, self.hard] = self.space.coordinates(self._from_priors(uniform, self._decades))[
-            :, self.hard
-        ]
+        u[:, self.hard] = self._screened(uniform)[:, self.hard]
         found = self._settled(u)
         order = np.argsort(-found.log_density)[: (found.log_density > -np.inf).sum()][:1024]
         places = uniform[order][:, calls.dear]
@@ -203,8 +213,18 @@ class Search:
         far = np.argsort(-apart[: max(len(order) // 2, 1)])
         chosen = list(dict.fromkeys(i for pair in zip(high, far, strict=False) for i in pair))
         self._climb_from(found, order[chosen[:_CLIMBERS]] if len(order) else [], counts=True)
-        if not self.modes:
-            self._add(climb(calls, self._best)[-1])
+        if self._runaways and not self._has_swept:
+            self._sweep()
+        if not self.modes and self._add(climb(calls, self._best)[-1]) is None:
+            raise Diverges(self._runaways[0][1])
+
+    def _sweep(self) -> None:
+        """Try every magnitude: a climber that ran away may have begun decades off the peak."""
+        self._has_swept, space = True, self.space
+        unscaled = self.hard[self.priors.improper.any(0)[self.hard]]
+        x = self.calls.places(self._best.u[None])
+        x = starts.swept(space, x, np.union1d(unscaled, self.calls.cheap[:_MOST_CHEAP]))
+        self._climb_from(self._settled(space.coordinates(x)), [0])
 
     def _known(self, point: Point) -> Mode | None:
         """The mode on whose own slope a point lies."""
@@ -217,22 +237,33 @@ class Search:
                 return mode
         return None
 
-    def _climb_from(self, found: Summit, rows: Array | list[int], counts: bool = False) -> None:
+    def _climb_from(
+        self,
+        found: Summit,
+        rows: Array | list[int],
+        counts: bool = False,
+        like: Point | None = None,
+    ) -> None:
+        """Climbers start with the scales of the priors, or with those of the top `like`."""
         for i in rows:
             u, height, basis, _ = solved(self.calls, found.u[i, None], self._best.basis)
             start = started(self.calls, u[0], float(height[0]), basis[0])
+            start = start if like is None else start._replace(axes=like.axes)
             floor = self.modes[0].log_density - DEPTH if self.modes else -np.inf
             path = climb(self.calls, start, floor, is_known=lambda p: self._known(p) is not None)
-            self.seen.append((np.array([p.u for p in path]), np.array([p.height for p in path])))
             known = self._known(end := path[-1])
-            if known is None and end.height > floor:
-                known = self._add(end)
+            if known is None and end.height > floor and (known := self._add(end)) is None:
+                continue
+            self.seen.append((np.array([p.u for p in path]), np.array([p.height for p in path])))
             if counts:
                 self._ends.append(end.height if known is None else known.log_density)
 
-    def _add(self, point: Point) -> Mode:
+    def _add(self, point: Point) -> Mode | None:
+        """The mode that a climber has reached, unless it has run away."""
         for _ in range(_MOST_ROUNDS):
-            self._require_bounded(point)
+            if (tail := runaway(self.calls, point)) is not None:
+                self._runaways.append((point, tail))
+                return None
             top, higher = measured(self.calls, point)
             higher = climb(self.calls, higher._replace(axes=top.axes))[-1]
             if higher.height < point.height + _HIGHER:
@@ -251,16 +282,11 @@ class Search:
         pairs.sort(key=lambda pair: -pair[0].log_mass)
         self.modes, self.tops = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         self._best = self.tops[0]
+        (x,) = self.calls.places(self._best.u[None])
+        sizes = np.hypot(x - self._origin, self.space.slope(x) * self.modes[0].shape.sigma)
+        is_open = self.priors.improper.any(0) & np.isinf(self.priors.upper - self.priors.lower)
+        self._units = np.where(is_open & (np.abs(np.log10(sizes)) > _NEAR_ONE), sizes, 1.0)
         return mode
-
-    def _require_bounded(self, point: Point) -> None:
-        """A climber that runs out of all magnitudes has found an end with no finite integral."""
-        x = self.calls.places(point.u[None])
-        (slopes,) = self.space.slope(x)
-        is_away = (np.abs(x[0]) > _RUNAWAY) | (np.abs(np.log(slopes)) > np.log(_RUNAWAY))
-        for position in np.flatnonzero(is_away).tolist():
-            if self.priors.improper[int(upper := bool(point.u[position] > 0)), position]:
-                raise Diverges(Tail(position, upper, x, np.zeros(1), [], x[0, position]))
 
     def _examine(self) -> bool:
         """Scan through the best mode, or try the images of a weighty one, if that is yet to do."""
@@ -309,10 +335,15 @@ class Search:
         peaks = []
         unmeasured = self.calls.dear[np.isnan(self.calls.target.measured[0, self.calls.dear])]
         for position in np.concatenate([unmeasured, self.doubtful[:_MOST_CHEAP]]).tolist():
-            found = self._scan(top, position)
+            knots = scanned(self.calls, top, position, self._screened, self._settled)
+            found = self._settled(
+                line(top, position, knots), None if position in self.calls.dear else position
+            )
             knots, heights = found.u[:, position], found.log_density
-            beside = np.pad(heights, 1, constant_values=-np.inf)
-            peaks.append(found.rows((heights > beside[:-2]) & (heights >= beside[2:])))
+            peaks.append(found.rows(is_peak(heights)))
+            others = unmeasured[(unmeasured != position) & (position in unmeasured)]
+            for tried in echoes(top, found, others, self._screened, self._settled):
+                self._climb_from(tried, [int(tried.log_density.argmax())], like=top)
             far = np.abs(knots - top.u[position]) > _FAR * mode.shape.sigma[position]
             if far.any() and heights[far].max() > top.height - DEPTH:
                 table = Table(knots, heights)
@@ -320,42 +351,9 @@ class Search:
                     self.rough.append((position, table, mode))
         if peaks:
             found = Summit.joined([p._replace(basis=p.basis[..., :0]) for p in peaks])
-            self._climb_from(found, self._promising(found)[:_MOST_PEAKS])
-
-    def _scan(self, top: Point, position: int) -> Summit:
-        """A line across one prior, in cells that resolve y; or, if it costs no calls, the peak."""
-        calls, here = self.calls, top.u[position]
-        sigma = 1 / np.linalg.norm(top.shape.inverse[:, position])
-
-        def line(knots: Array) -> Array:
-            return np.where(np.arange(calls.size) == position, knots[:, None], top.u)
-
-        def evenly(cells: int) -> Array:
-            levels = np.tile(((np.arange(cells + 1) + 0.02) / (cells + 0.04))[:, None], calls.size)
-            knots = self.space.coordinates(self._from_priors(levels, self._decades))[:, position]
-            return np.union1d(knots[np.isfinite(knots)], [here])
-
-        if position not in calls.dear:
-            cells = 8 * scales(calls, top.u)[position] / sigma
-            knots = np.union1d(
-                evenly(int(np.clip(cells, 64, _CHEAP_CELLS))), here + sigma * np.arange(-6, 7)
-            )
-            return self._settled(line(knots), position)
-        knots = evenly(_FIRST_CELLS)
-        cells = np.column_stack([knots[:-1], knots[1:]])
-        y = calls.given.values(line(knots))
-        spread = np.nanmedian(np.linalg.norm(np.nan_to_num(y - np.nanmedian(y, 0)), axis=1))
-        while len(cells):
-            if len(knots) > _MOST_CELLS:
-                raise Unresolved(position, _MOST_CELLS)
-            knots = np.union1d(knots, middles := cells.mean(1))
-            low, middle, high = (
-                calls.given.values(line(k)) for k in (cells[:, 0], middles, cells[:, 1])
-            )
-            off = np.linalg.norm(middle - (low + high) / 2, axis=1)
-            halved = off > np.fmax(_BENT * np.linalg.norm(high - low, axis=1), _VISIBLE * spread)
-            halved &= np.diff(cells)[:, 0] > 4 * sigma
-            cells = np.column_stack([cells[:, 0], middles, middles, cells[:, 1]])[halved].reshape(
-                -1, 2
-            )
-        return self._settled(line(knots))
+            rows = self._promising(found)
+            for first in range(0, len(rows), _MOST_PEAKS):
+                before = self._mass()
+                self._climb_from(found, rows[first : first + _MOST_PEAKS])
+                if self._mass() < before + _STRAY:
+                    break

@@ -20,6 +20,10 @@ _DEAD = 100.0
 _TIED = 0.5
 # A linear coordinate with a wider sigma than this is not bounded at all.
 _UNBOUNDED = 1e60
+# A climber that gets this far out is running away.
+_RUNAWAY = 1e70
+# Its plateau is ignored if it has less than 0.1 % of the mass, which is so much in ln.
+_SLIGHT = np.log(1e3)
 # A ridge is probed at so many sigmas, and followed in so many steps at most.
 _PROBE, _MOST_STEPS = 3.5, 16
 # A step that falls by more than this, in ln, is too long; and a top is found to within that.
@@ -79,18 +83,49 @@ def stretches(calls: Calls, mode: Mode) -> list[Mode]:
     return found
 
 
+def _distances(calls: Calls, mode: Mode, decades: Array | int) -> Array:
+    """How far from a mode each coordinate is, at so many decades beyond the bulk."""
+    sigma, linear = mode.shape.sigma, calls.space.is_linear
+    return np.where(linear, 2 * sigma * 10.0**decades, 2 * np.fmin(sigma, 2) + _LN10 * decades)
+
+
+def cuts(calls: Calls, modes: list[Mode]) -> Array:
+    """The lowest and the highest u that count: improper priors end twelve decades out."""
+    means = np.array([mode.shape.mean for mode in modes])
+    reaches = np.array([_distances(calls, mode, DECADES) for mode in modes])
+    ends = [(means - reaches).min(0), (means + reaches).max(0)]
+    return np.where(calls.space.target.priors.improper, ends, [[-np.inf], [np.inf]])
+
+
+def runaway(calls: Calls, point: Point) -> Tail | None:
+    """The end of an improper prior by which a climber has run out of all magnitudes, if any."""
+    x = calls.places(point.u[None])
+    (slopes,) = calls.space.slope(x)
+    is_away = (np.abs(x[0]) > _RUNAWAY) | (np.abs(np.log(slopes)) > np.log(_RUNAWAY))
+    for position in np.flatnonzero(is_away).tolist():
+        upper = bool(point.u[position] > 0)
+        if calls.space.target.priors.improper[int(upper), position]:
+            return Tail(position, upper, x, np.zeros(1), [], x[0, position])
+    return None
+
+
+def outweighs(calls: Calls, point: Point, mode: Mode, position: int) -> bool:
+    """Whether the plateau on which a climber ran away has mass within the cuts, beside a mode."""
+    height = moved(calls, point, point.u.clip(*cuts(calls, [mode])) - point.u).height
+    # Its last decade stands for it, and it is taken to be as wide as the mode in all else.
+    width = np.diff(_distances(calls, mode, np.array([[DECADES - 1], [DECADES]]))[:, position])[0]
+    return bool(height + np.log(width / mode.shape.sigma[position]) > mode.log_density - _SLIGHT)
+
+
 def march(calls: Calls, mode: Mode, position: int, upper: bool) -> Tail:
     """One far end, as in `search/tails.py`."""
     space, shape, sign = calls.space, mode.shape, 1 if upper else -1
-    sigma, linear, decades = (
-        shape.sigma[position],
-        space.is_linear[position],
-        np.arange(DECADES) + 1,
-    )
+    sigma, linear = shape.sigma[position], space.is_linear[position]
+    decades = np.arange(DECADES) + 1
     if linear and sigma > _UNBOUNDED:
         x = np.tile(calls.places(shape.mean[None]), (DECADES, 1))
         return Tail(position, upper, x, _LN10 * decades, [], sign * np.inf)
-    distances = 2 * sigma * 10.0**decades if linear else 2 * min(sigma, 2) + _LN10 * decades
+    distances = _distances(calls, mode, decades[:, None])[:, position]
     log_widths = np.log(_LN10 * (distances if linear else np.ones(DECADES)))
     ridge, basis, axes, unmoved = _directions(calls, shape, position)
     floor = mode.log_density - _DEAD - (2 * DECADES * _LN10 if linear else 0)
