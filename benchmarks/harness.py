@@ -12,14 +12,24 @@ from pathlib import Path
 DATA = Path(os.environ.get("BAYESINF_DATA", Path(__file__).parents[2] / "shared" / "data"))
 #: Samplers are compared at this many effective draws.
 ESS = 1000
+PLAIN_XLA = "--xla_cpu_experimental_ynn_fusion_type= --xla_cpu_multi_thread_eigen=false"
 
 
 def timed(contestant, *arguments, cold=False, cap=None):
     """Call a function in a new process. Returns its dict, with the whole time as "process".
 
     With `cold`, every cache of compiled code is empty. A process that reaches `cap` is stopped,
-    and gives "capped" and whatever it last reported.
+    and gives "capped" and whatever it last reported. One that uses JAX gets the faster of two runs:
+    with XLA's defaults, and without its fusions and threads.
     """
+    first = _timed(contestant, arguments, cold, cap, {})
+    if not first.get("uses JAX") or first.get("capped"):
+        return first
+    second = _timed(contestant, arguments, cold, cap, {"XLA_FLAGS": PLAIN_XLA})
+    return min(first, second, key=lambda result: result["process"])
+
+
+def _timed(contestant, arguments, cold, cap, settings):
     module, name = contestant.__module__, contestant.__name__
     call = f"import harness, {module}; harness.report({module}.{name}(*{arguments!r}))"
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
@@ -28,7 +38,7 @@ def timed(contestant, *arguments, cold=False, cap=None):
             "NUMBA_CACHE_DIR": folder,
             "PYTENSOR_FLAGS": f"base_compiledir={folder}",
         }
-        environment, result = os.environ | (caches if cold else {}), {}
+        environment, result = os.environ | settings | (caches if cold else {}), {}
         start = time.perf_counter()
         try:
             command = [sys.executable, "-W", "ignore", "-c", call]
@@ -69,6 +79,7 @@ def in_notebook(*cells):
 
 
 def report(result):
+    result = result | ({"uses JAX": True} if "jax" in sys.modules else {})
     print("RESULT", json.dumps(result, default=float), flush=True)
 
 

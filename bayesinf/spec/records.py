@@ -188,6 +188,9 @@ def _component(kind: Any, arguments: dict[str, Any]) -> Component:
     if arguments.keys() != {item.name for item in fields(kind)}:
         error = SpecError if is_built_in(kind) else UnknownClass
         raise error(f"it was saved when a {kind.__name__} had the fields {', '.join(arguments)}")
+    for item in filter(is_operand, fields(kind)):
+        if not isinstance(arguments[item.name], Expression | None):
+            raise SpecError(f"the {item.name} of a {kind.__name__} is no expression")
     # The fields are in their stored form already: a function, for one, has been traced.
     component = object.__new__(kind)
     component._set(**arguments)

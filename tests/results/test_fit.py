@@ -200,10 +200,7 @@ def test_bad_requests(search, attempt):
 
 
 def test_verdict(search):
-    assert str(search).splitlines()[2:4] == [
-        "  s   14 +5 -4                < 21.7",
-        "  b   3.9 ± 0.6",
-    ]
+    assert str(search).splitlines()[2:4] == ["  s   14 +5 -4", "  b   3.9 ± 0.6"]
     assert "Converged" in str(search)
 
 
