@@ -65,7 +65,9 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
         if is_small and not needs_sharpening and (found := _about_mode(survey, rng)):
             return _of_weights(survey, found, None, (), ess, rng)
         wanted = max(ess, GUIDING_ESS if is_small or quick else ESS)
-        has_other_way = is_small or survey.bend.depth > STRAIGHT
+        # A mixture can follow a bend only if it can hold all the coordinates that take part.
+        is_held = len(survey.bend.coordinates) < MIXTURE_COORDINATES
+        has_other_way = is_small or (survey.bend.depth > STRAIGHT and is_held)
         rounds = _FIRST_ROUNDS + 2 * bool(ess) if has_other_way else convergence.MOST_ROUNDS
         with suppress(SamplerFailed):
             run = convergence.converge(survey.space, survey.modes[0].shape, wanted, rng, rounds)

@@ -36,6 +36,8 @@ _LIGHTEST = 200.0
 _MOST_POINTS, _MOST_NUMBERS = 1 << 21, 30_000_000
 # The numbers of Students that are tried in turn, for as long as the mixture is poor.
 _STUDENTS = 0, 4, 8, 16, 32
+# A refitted mixture with fewer effective points than this is given up, if a trial is so much work.
+_HOPELESS, _DEAR_TRIAL = 10, 2e9
 # A mixture is fitted to so many resampled points, and to so many witnesses.
 _FITTED_POINTS, _FITTED_WITNESSES = 6000, 2000
 # A mixture is easy if the goal takes no more than so many times its first points.
@@ -227,7 +229,9 @@ def weighted_sample(
             count, goal.ess
         )
         has_stalled = len(trials) > 2 and found.is_sound and trials[-1][0] > trials[-3][0] / 2
-        if is_good or has_stalled or not len(integrand.held):
+        work = found.drawn * integrand.cost * integrand.space.target.density.work
+        is_hopeless = len(trials) > 1 and found.ess < _HOPELESS and work > _DEAR_TRIAL
+        if is_good or has_stalled or is_hopeless or not len(integrand.held):
             break
     (needed, sequence, found, mixture), patches = min(trials, key=lambda t: t[0]), _MOST_PATCHES
     if (needed > 30 * most and not goal.is_fine) or (only_if_easy and needed > _EASY * count):

@@ -42,7 +42,10 @@ def test_the_check_fails_when_a_mode_is_dropped():
 @pytest.mark.parametrize(
     "seed",
     [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974],
-    ids=["tail at an alias", "sliver", "alias", "moving volume", "undrawn mass", "rare hypothesis"],
+    ids=[
+        *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
+        *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
+    ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
     assert not check(seed).failures
