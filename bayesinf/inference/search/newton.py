@@ -15,6 +15,8 @@ from bayesinf.spec.arrays import Array
 # damped steps of these relative lengths.
 _MULTIPLES = np.array([16, 4, 2, 1, 0.5, 0.2, 0.05, 0.005, 1e-4])
 _RADII = np.array([3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-5])
+# So many axes can be climbed one after another.
+_FEW_AXES = 12
 # A climb that takes more steps than this is on a bent ridge.
 _STRAIGHT_STEPS = 15
 # A climber is given up if even this many times the gain that Newton predicts would not do.
@@ -55,7 +57,7 @@ def natural_scale(space: Space, x: Array, sigma: Array | float = 0.0) -> Array:
 
 def rows_per_chunk(size: int, directions: int) -> int:
     """How many climbers `ascend` should be given at a time."""
-    return max(1, CHUNK // (size * (2 * directions + len(_MULTIPLES) + len(_RADII))))
+    return max(1, CHUNK // (size * (3 * directions + len(_MULTIPLES) + len(_RADII))))
 
 
 def ascend(
@@ -202,17 +204,18 @@ def _step(
     slopes = here.gradient[:, None] @ axes
     count, size = len(axes), axes.shape[-1]
     damping = np.linalg.norm(slopes / widths[:, None], axis=2) / _RADII
-    # One axis at a time gets past a jump or a wall that blocks only one of them.
+    # One axis at a time gets past a jump or a wall that blocks only one of them. Among many that
+    # would take a step for each, so there all but one are tried too.
+    single = np.eye(size + bool(len(rest)))
+    single = np.vstack([single, 1 - single]) if size > _FEW_AXES else single
     factors = [
         np.broadcast_to(_MULTIPLES[:, None], (count, len(_MULTIPLES), size)),
         1 / (1 + damping[:, :, None] * widths[:, None] ** 2),
-        np.broadcast_to(
-            np.eye(size + bool(len(rest)), size), (count, size + bool(len(rest)), size)
-        ),
+        np.broadcast_to(single[:, :size], (count, len(single), size)),
     ]
     steps = slopes * np.concatenate(factors, axis=1)
-    shares = np.concatenate([_MULTIPLES, np.fmin(_RADII, 1), np.zeros(size), [1.0]])
-    others = u[poor, None] + steps @ axes.mT + shares[: steps.shape[1], None] * settling[poor, None]
+    shares = np.concatenate([_MULTIPLES, np.fmin(_RADII, 1), single[:, size:].sum(1)])
+    others = u[poor, None] + steps @ axes.mT + shares[:, None] * settling[poor, None]
     there = space.evaluate(others)
     if iteration >= _STRAIGHT_STEPS and size:
         others, there = _back_to_ridge(space, others, there, steps, axes, widths)

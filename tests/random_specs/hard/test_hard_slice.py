@@ -41,10 +41,11 @@ def test_the_check_fails_when_a_mode_is_dropped():
 
 @pytest.mark.parametrize(
     "seed",
-    [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974],
+    [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974, 50062],
     ids=[
         *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
         *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
+        "climb beside a jump",
     ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
