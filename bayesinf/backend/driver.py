@@ -115,6 +115,8 @@ def _density_source() -> Source:
                     gradients[at + i] += (
                         whitening[diagonal, i] * scratch[by_u, i] * scratch[dy_dz, i]
                     )
+                if context[WHITENING] and gradients[at + i] == 0:
+                    gradients[at + i] = transform.LEAST_SLOPE
                 if not abs(gradients[at + i]) < np.inf:
                     status = 1
         return status

@@ -15,7 +15,7 @@ from nutpie.compiled_pyfunc import from_pyfunc
 from bayesinf.backend import nutpie_trace
 from bayesinf.backend.density import Evaluation, NutsJob, NutsTrace, Report
 from bayesinf.backend.graph import graph_of
-from bayesinf.backend.transform import Transform, constrain, stretch
+from bayesinf.backend.transform import LEAST_SLOPE, Transform, constrain, stretch
 from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.spec.arrays import Array
 
@@ -75,7 +75,8 @@ class Portable:
             except Exception as error:
                 failures.append(error)
                 raise
-            return value + np.log(slope).sum(), (gradient @ root) * slope + bend
+            gradient = (gradient @ root) * slope + bend
+            return value + np.log(slope).sum(), np.where(gradient == 0, LEAST_SLOPE, gradient)
 
         model = from_pyfunc(
             self.size,

@@ -18,6 +18,8 @@ from bayesinf.spec.arrays import Array
 # Within this distance in u, x is built from the anchor, and further off from the nearer bound. So
 # no digits are lost in a narrow peak, nor against a bound.
 _NEAR_ANCHOR = 0.5
+#: nutpie panics if it tunes its steps where a slope is exactly 0, so on a plateau it gets this.
+LEAST_SLOPE = 1e-100
 
 
 def constrain(u: float, anchor: float, lower: float, upper: float) -> tuple[float, float, float]:

@@ -26,6 +26,8 @@ _ON_THE_RIDGE = 4.0
 # A coordinate takes part in a bend if its slope is off the Gaussian's by this much over one sigma.
 # A skewed prior alone gives less.
 _TAKES_PART = 1.5
+# A coordinate is tied to others if holding them still narrows it by more than this factor.
+_TIED = 1.05
 # A range is narrow if its ends differ by no more than this factor.
 _NARROW = 2.0
 
@@ -43,6 +45,11 @@ def _typical(deficits: Array) -> float:
     return float(np.quantile(deficits, 0.67)) if len(deficits) >= _PROBES // 8 else np.inf
 
 
+def _entanglement(shape: Gaussian) -> Array:
+    """Each coordinate's width, over its width while all the others are held still."""
+    return shape.sigma * np.linalg.norm(shape.inverse, axis=0)
+
+
 def find_bend(space: Space, shape: Gaussian, height: float, rng: np.random.Generator) -> Bend:
     """Only the coordinates that take part are moved to measure it, so bystanders add nothing."""
     if shape.is_diagonal or space.size == 1:
@@ -52,8 +59,7 @@ def find_bend(space: Space, shape: Gaussian, height: float, rng: np.random.Gener
     misses = np.abs(found.gradient + z @ shape.inverse) * shape.sigma
     usable = np.isfinite(found.raw) & np.isfinite(misses).all(1)
     # If nearly every probe meets a wall, only their correlations tell the coordinates apart.
-    entangled = shape.sigma * np.linalg.norm(shape.inverse, axis=0)
-    scores = np.median(misses[usable], axis=0) if usable.sum() > 3 else entangled
+    scores = np.median(misses[usable], axis=0) if usable.sum() > 3 else _entanglement(shape)
     coordinates = np.argsort(-scores)[: min(MIXTURE_COORDINATES, (scores > _TAKES_PART).sum())]
     if not len(coordinates):
         return Bend(coordinates, 0.0)
@@ -72,11 +78,14 @@ def walled_if_straighter(
 ) -> tuple[Space, Mode] | None:
     """The same with flat priors left linear, if it is only their logits that bend the ridge."""
     priors = space.target.priors
-    walled = np.isin(np.arange(space.size), bend.coordinates) & priors.flat & ~space.is_linear
-    if bend.depth <= STRAIGHT or not walled.any():
+    if bend.depth <= STRAIGHT:
+        return None
+    # A coordinate that is tied to no other is on no ridge, and a wall could only harm it.
+    may_be_walled = priors.flat & ~space.is_linear & (_entanglement(mode.shape) > _TIED)
+    if not (walled := np.isin(np.arange(space.size), bend.coordinates) & may_be_walled).any():
         return None
     if len(bend.coordinates) == MIXTURE_COORDINATES:  # There may be more than a bend can name.
-        walled = priors.flat & ~space.is_linear
+        walled = may_be_walled
     linear, before, other = _walled(space, mode, walled)
     assert other.hessian is not None
     # A ridge that the data leave flat has no curvature, so there its measured length must serve.

@@ -50,3 +50,8 @@ def test_the_check_fails_when_a_mode_is_dropped():
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
     assert not check(seed).failures
+
+
+def test_a_level_plateau_does_not_make_the_sampler_panic(capfd):
+    bi.fit(generate(60318).model, seed=60318)
+    assert "panicked" not in capfd.readouterr().err
