@@ -8,7 +8,7 @@ demo: .venv/runtime
 	$(BIN)/bayesinf run models/top_discovery.py --seed 1
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -102,11 +102,13 @@ blas = threadpoolctl.ThreadpoolController()
 blas.limit(limits=2)
 
 def settings():
-    names = "numba__fastmath numba__cache floatX cxx generated_src_dir mode".split()
+    names = "numba__fastmath numba__cache floatX generated_src_dir mode".split()
     threads = [library.num_threads for library in blas.lib_controllers]
     return repr(([getattr(pytensor.config, name) for name in names], threads, gc.isenabled()))
 
 seen, done = {settings()}, threading.Event()
+# PyTensor itself blanks this one for a moment, whenever it works out the shape of a filled array.
+compiler = pytensor.config.cxx
 
 def watch():
     while not done.wait(0.002):
@@ -116,6 +118,7 @@ threading.Thread(target=watch, daemon=True).start()
 bi.fit(bi.Model(bi.Counts("n", 3, bi.Parameter("s", bi.Flat(0)))), seed=1)
 done.set()
 assert seen | {settings()} == {settings()}, seen
+assert pytensor.config.cxx == compiler
 """
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -65,6 +66,7 @@ def test_local_workers_of_which_one_is_killed(in_one_process, tmp_path, monkeypa
 
 
 @pytest.mark.filterwarnings("ignore")
+@mock.patch.dict(os.environ)  # Dask sets the number of BLAS threads there, for all later processes.
 def test_dask_cluster_of_which_one_worker_is_killed(in_one_process, tmp_path):
     from distributed import Client, LocalCluster
 

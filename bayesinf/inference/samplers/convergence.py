@@ -17,8 +17,8 @@ R_HAT = 1.01
 MOST_ROUNDS = 12
 # Each time that trajectories diverge, the steps are tuned to the next of these.
 _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
-# From this one of them on, the steps count as small.
-_CAREFUL = 2
+# From this one of them on, the steps count as small; and a run of more draws than this is long.
+_CAREFUL, _LONG = 2, 20_000
 # The chains start whitened, so they have little but the size of their steps to learn.
 _FIRST_TUNING = 100
 # A run is nearly done once it has this share of its effective draws.
@@ -121,8 +121,9 @@ def converge(
         found = diagnose(space, chains)
         is_last = caution == len(_ACCEPTANCES) - 1
         # Once the steps cannot usefully be made smaller, one failure in two thousand is let pass.
-        # So it is where small steps had none until the run was lengthened: enough draws hold one.
-        is_careful = is_last or steps > 150 or (kept is not None and caution >= _CAREFUL)
+        # So it is where small steps had none until the run grew long: enough draws hold one.
+        is_long = kept is not None and caution >= _CAREFUL and found.draws > _LONG
+        is_careful = is_last or steps > 150 or is_long
         smooth = found.divergences <= _RARE * is_careful * found.draws
         run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[caution])
         work += steps * CHAINS * (tune + draws) * target.density.work
