@@ -14,6 +14,8 @@ PRECISE = 6
 FINE_LIMIT_ERROR, FINE_EVIDENCE_ERROR = 0.004, 0.008 * np.log(10) / 10
 #: The error of any other ln evidence, a little inside the promised 0.2 dB on a ratio of two.
 EVIDENCE_ERROR = 0.025
+#: No point may carry more than this share of the total weight, nor may a witness have done so.
+HEAVIEST = 0.005
 #: A mixture can be fitted to a smooth posterior in up to this many coordinates.
 MIXTURE_COORDINATES = 12
 #: Up to this many coordinates, every climber can afford Hessians.

@@ -29,10 +29,9 @@ from bayesinf.inference.sample import (
 )
 from bayesinf.inference.samplers.importance import Goal
 from bayesinf.inference.samplers.proposals import Mixture, log_mixture, normalised
+from bayesinf.inference.settings import HEAVIEST
 from bayesinf.spec.arrays import Array
 
-# No point may carry more than this share of the total weight, nor may a witness have done so.
-_HEAVIEST = 0.005
 # The finer targets: 0.5 % on a limit, and 0.02 dB on a ratio of two evidences.
 _LIMIT_ERROR, _EVIDENCE_ERROR = 0.0048, 0.003
 # The fewest calls that an answer rests on, and the most that are spent on the finer targets.
@@ -211,7 +210,7 @@ class _Round:
         # Half of each variance is left for the emulated points.
         margin = 2 if factor else 1
         coarse = max(
-            max(shares.max(), np.exp(min(doubt, 50))) / _HEAVIEST,
+            max(shares.max(), np.exp(min(doubt, 50))) / HEAVIEST,
             margin * goal.ess * (shares @ shares),
             margin * (error / goal._replace(is_fine=False).evidence_error) ** 2,
             _FEWEST_CALLS / count,
@@ -243,7 +242,7 @@ class _Round:
     def _shortfalls(self, sample: Sample, evidence: Integral) -> tuple[float, float]:
         """How many times the points would meet the plain goal, and the finer targets."""
         coarse = max(
-            sample.weights.max() / _HEAVIEST,
+            sample.weights.max() / HEAVIEST,
             self.goal.ess * (sample.weights @ sample.weights),
             (evidence.error / self.goal._replace(is_fine=False).evidence_error) ** 2,
         )

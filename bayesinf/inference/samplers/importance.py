@@ -25,11 +25,15 @@ from bayesinf.inference.sample import (
 from bayesinf.inference.samplers import proposals
 from bayesinf.inference.samplers.collapsed import Integrand
 from bayesinf.inference.samplers.proposals import Mixture, Student, log_mixture
-from bayesinf.inference.settings import DEPTH, EVIDENCE_ERROR, FINE_EVIDENCE_ERROR, FINE_LIMIT_ERROR
+from bayesinf.inference.settings import (
+    DEPTH,
+    EVIDENCE_ERROR,
+    FINE_EVIDENCE_ERROR,
+    FINE_LIMIT_ERROR,
+    HEAVIEST,
+)
 from bayesinf.spec.arrays import Array
 
-# No point may carry more than this share of the total weight, nor may a witness have done so.
-_HEAVIEST = 0.005
 # Points that are lighter than the heaviest by more than this, in ln, are not kept.
 _LIGHTEST = 200.0
 # The most points of one sample, and the most numbers in them.
@@ -102,7 +106,7 @@ class Weighted:
 
     @property
     def is_sound(self) -> bool:
-        return max(self.sample.weights.max(), self.doubts.max(initial=0)) < _HEAVIEST
+        return max(self.sample.weights.max(), self.doubts.max(initial=0)) < HEAVIEST
 
     def shortfall(self, goal: Goal) -> float:
         """Roughly how many times as many points it would take to meet the goal, limits aside."""
@@ -110,7 +114,7 @@ class Weighted:
         if goal.is_fine:
             shortfall = max(shortfall, 0.25 * self.drawn / self.ess / 8)
         heaviest = max(self.sample.weights.max(), self.doubts.max(initial=0))
-        return float(max(shortfall, heaviest / _HEAVIEST))
+        return float(max(shortfall, heaviest / HEAVIEST))
 
 
 class Sequence:
@@ -283,7 +287,7 @@ def adapted(
     is_rugged = sum(isinstance(part, Student) for _, part in mixture) > _STUDENTS[-1]
     # A weight that is many times the typical one shows a gap, as an objecting witness does.
     shares = np.concatenate([found.doubts, found.sample.weights])
-    least = min(_HEAVIEST, 20 / found.ess) if is_rugged else _HEAVIEST
+    least = min(HEAVIEST, 20 / found.ess) if is_rugged else HEAVIEST
     heaviest = np.argsort(-shares)[: min(200, (shares > least).sum())]
     gaps = np.concatenate([witnesses.values, found.values])[heaviest]
     return proposals.patched(mixture, gaps, 64 if is_rugged else 8)
