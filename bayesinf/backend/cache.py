@@ -29,7 +29,7 @@ _SOURCES = (
     "compiler/lowering.py",
     "compiler/pymc_model.py",
     *(f"backend/{name}.py" for name in "cache driver elementary graph kernel loops".split()),
-    *(f"backend/{name}.py" for name in "pointers preparation transform".split()),
+    *(f"backend/{name}.py" for name in "indexing pointers preparation transform".split()),
 )
 _MOST_FILES = 2000
 

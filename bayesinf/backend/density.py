@@ -26,14 +26,22 @@ class Evaluation(NamedTuple):
         return np.where(np.isfinite(self.raw), self.raw, -np.inf)
 
 
-@dataclass(frozen=True)
-class NutsJob:
-    """One run of NUTS, in the whitened coordinates z.
+class Stepping(NamedTuple):
+    """How NUTS builds its trajectories.
 
     Attributes:
-        starts: Points from which each chain picks one.
         acceptance: The rate of acceptance that the steps are tuned to.
+        is_near_normal: Whether each step is to follow a unit normal exactly, and only what the
+            density adds to that by leapfrog. Steps can then be long in any number of coordinates.
     """
+
+    acceptance: float
+    is_near_normal: bool = False
+
+
+@dataclass(frozen=True)
+class NutsJob:
+    """One run of NUTS, in the whitened coordinates z. Each chain picks one of the `starts`."""
 
     transform: Transform
     whitening: Whitening
@@ -41,7 +49,7 @@ class NutsJob:
     chains: int
     tune: int
     draws: int
-    acceptance: float
+    stepping: Stepping
     seed: int
 
 

@@ -12,10 +12,13 @@ import numpy as np
 from bayesinf.backend import transform
 from bayesinf.backend.cache import Native, Source, native
 
-#: The entries of the context. All are addresses but COUNT, the number of points in the call, and
-#: JACOBIAN. Those from POINTS on may be 0: x is then not given out, and u is z.
-KERNEL, TABLE, COUNT, JACOBIAN, BOUNDS, POINTS, WHITENING, ROOT, ROOT_TRANSPOSED = range(9)
-ENTRIES = 9
+#: The entries of the context. All are addresses but COUNT, the number of points in the call,
+#: JACOBIAN, and RANK, the rows of OUTWARD. Those from POINTS on may be 0: x is then not given out,
+#: and u is z.
+KERNEL, TABLE, COUNT, JACOBIAN, BOUNDS, POINTS, RANK, WHITENING, OUTWARD, INWARD = range(10)
+ENTRIES = 10
+# Slopes are multiplied up, to save logarithms, for as long as the product stays within this factor.
+_PRODUCT_RANGE = 1e20
 
 
 def density_function() -> Native:
@@ -44,43 +47,59 @@ def _density_source() -> Source:
     from bayesinf.backend.pointers import as_pointer, call_kernel
 
     inlined = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-    constrain, stretch = inlined(transform.constrain), inlined(transform.stretch)
+    constrain, stretch, skew = map(
+        inlined, (transform.constrain, transform.stretch, transform.skew)
+    )
+
+    @njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    def dot(a: Any, i: int, b: Any, k: int) -> float:
+        """Of two rows. The sum is in any order, so that it can be vectorised."""
+        total = 0.0
+        for j in range(a.shape[1]):
+            total += a[i, j] * b[k, j]
+        return total
 
     def density(d: int, points: Any, gradients: Any, values: Any, context: Any) -> int:
         # The rows of `Transform.table`, and of the whitening.
         anchor, lower, upper, floor, ceiling = 0, 1, 2, 3, 4
-        shift, diagonal, scale = 0, 1, 2
+        shift, diagonal, scale, centre, rate = 0, 1, 2, 3, 4
         bounds = carray(as_pointer(context[BOUNDS]), (5, d), np.float64)
-        whitening = carray(as_pointer(context[WHITENING]), (3, d), np.float64)
-        root = carray(as_pointer(context[ROOT]), (d, d), np.float64)
-        transposed = carray(as_pointer(context[ROOT_TRANSPOSED]), (d, d), np.float64)
+        whitening = carray(as_pointer(context[WHITENING]), (5, d), np.float64)
+        outward = carray(as_pointer(context[OUTWARD]), (context[RANK], d), np.float64)
+        inward = carray(as_pointer(context[INWARD]), (context[RANK], d), np.float64)
         out = carray(as_pointer(context[POINTS]), (context[COUNT], d), np.float64)
-        scratch = np.empty((7, d))
-        x, by_x, u, dx_du, by_u, dy_dz, value = 0, 1, 2, 3, 4, 5, 6
+        scratch = np.empty((9, d))
+        x, by_x, u, dx_du, by_u, y, by_y, dy_dz, value = 0, 1, 2, 3, 4, 5, 6, 7, 8
         address = np.int64(scratch.ctypes.data)
         status = 0
         for n in range(context[COUNT]):
-            at, log_jacobian, inside = n * d, 0.0, True
+            at, log_jacobian, product, inside = n * d, 0.0, 1.0, True
             for i in range(d):
-                scratch[u, i] = whitening[shift, i] if context[WHITENING] else points[at + i]
+                scratch[u, i] = points[at + i]
             for i in range(d if context[WHITENING] else 0):
-                y, scratch[dy_dz, i], gradients[at + i] = stretch(
+                scratch[y, i], scratch[dy_dz, i], gradients[at + i] = stretch(
                     points[at + i], whitening[scale, i]
                 )
+                scratch[u, i] = whitening[shift, i] + whitening[diagonal, i] * scratch[y, i]
                 if whitening[scale, i]:
                     log_jacobian += np.log(scratch[dy_dz, i])
-                if context[ROOT]:
-                    for j in range(d):
-                        scratch[u, j] += transposed[i, j] * y
-                else:
-                    scratch[u, i] += whitening[diagonal, i] * y
+            for k in range(context[RANK]):
+                along = dot(inward, k, scratch, y) if context[INWARD] else scratch[y, k]
+                for i in range(d):
+                    scratch[u, i] += outward[k, i] * along
             for i in range(d):
+                place, lean, turn = scratch[u, i], 1.0, 0.0
+                if context[WHITENING] and whitening[rate, i]:
+                    place, lean, turn = skew(place, whitening[centre, i], whitening[rate, i])
                 point, slope, bend = constrain(
-                    scratch[u, i], bounds[anchor, i], bounds[lower, i], bounds[upper, i]
+                    place, bounds[anchor, i], bounds[lower, i], bounds[upper, i]
                 )
+                slope, bend = slope * lean, bend * lean + turn
                 if not context[JACOBIAN]:
                     bend = 0.0
-                elif slope != 1.0:
+                elif 1 / _PRODUCT_RANGE < product * slope < _PRODUCT_RANGE:
+                    product *= slope
+                else:
                     log_jacobian += np.log(slope)
                 inside &= bounds[floor, i] <= point <= bounds[ceiling, i]
                 scratch[x, i], scratch[dx_du, i], scratch[by_u, i] = point, slope, bend
@@ -96,27 +115,25 @@ def _density_source() -> Source:
                     as_pointer(address + 8 * d * value),
                     as_pointer(context[TABLE]),
                 )
+                log_jacobian += np.log(product)
                 values[n] = scratch[value, 0] + log_jacobian if done else np.nan
             for i in range(d):
                 scratch[by_u, i] += scratch[by_x, i] * scratch[dx_du, i]
-                scratch[u, i] = 0.0
-            if context[ROOT]:
-                for i in range(d):
-                    slope = scratch[by_u, i]
-                    for j in range(d):
-                        scratch[u, j] += root[i, j] * slope
+                if context[WHITENING]:
+                    scratch[by_y, i] = whitening[diagonal, i] * scratch[by_u, i]
+            for k in range(context[RANK]):
+                along = dot(outward, k, scratch, by_u)
+                if not context[INWARD]:
+                    scratch[by_y, k] += along
+                for i in range(d if context[INWARD] else 0):
+                    scratch[by_y, i] += inward[k, i] * along
             status = 0 if abs(values[n]) < np.inf else 1
             for i in range(d):
-                if not context[WHITENING]:
-                    gradients[at + i] = scratch[by_u, i]
-                elif context[ROOT]:
-                    gradients[at + i] += scratch[u, i] * scratch[dy_dz, i]
+                if context[WHITENING]:
+                    slope = gradients[at + i] + scratch[by_y, i] * scratch[dy_dz, i]
+                    gradients[at + i] = transform.LEAST_SLOPE if slope == 0 else slope
                 else:
-                    gradients[at + i] += (
-                        whitening[diagonal, i] * scratch[by_u, i] * scratch[dy_dz, i]
-                    )
-                if context[WHITENING] and gradients[at + i] == 0:
-                    gradients[at + i] = transform.LEAST_SLOPE
+                    gradients[at + i] = scratch[by_u, i]
                 if not abs(gradients[at + i]) < np.inf:
                     status = 1
         return status

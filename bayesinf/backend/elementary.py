@@ -1,4 +1,4 @@
-"""exp, log, erfc and their kin as plain arithmetic, so that LLVM can do several points at once.
+"""exp, log, sin, erfc and their kin as plain arithmetic, so that LLVM can do several points at once.
 
 A call into the C library stops a loop from being vectorised, and is most of the cost of a
 likelihood over many points. exp, log and log1p are good to two units in the last place, and the
@@ -37,6 +37,13 @@ _EXPM1_SERIES = tuple(1 / factorial(n) for n in range(15, 0, -1))
 _ERF_SERIES = tuple(
     (-1) ** n * 2 / np.pi**0.5 / (factorial(n) * (2 * n + 1)) for n in range(11, -1, -1)
 )
+# pi / 2 in three parts, the first two with so few bits that a million times them is exact.
+_HALF_PI = 1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21
+_SIN_SERIES = tuple((-1) ** n / factorial(2 * n + 1) for n in range(8, 0, -1))
+_COS_SERIES = tuple((-1) ** n / factorial(2 * n) for n in range(8, 0, -1))
+# Past tan(pi / 8), an arc is measured from the diagonal.
+_ARCTAN_REACH = 2**0.5 - 1
+_ARCTAN_SERIES = tuple((-1) ** n / (2 * n + 1) for n in range(20, 0, -1))
 # (x + 4) erfcx(x) for all x from 0, as a polynomial in (x - 4) / (x + 4), highest power first. It
 # interpolates at Chebyshev's nodes. (Shepherd and Laframboise, Math. Comp. 36, 249, 1981.)
 _ERFCX_POLYNOMIAL = (
@@ -136,6 +143,73 @@ def softplus(x: float) -> float:
 def sigmoid(x: float) -> float:
     small = exp(-abs(x))
     return (1.0 if x > 0 else small) / (1.0 + small)
+
+
+@inlined
+def _turned_sine(x: float, quarters: int) -> float:
+    """sin(x + quarters pi / 2), from the sine and the cosine of x less its own quarter turns."""
+    rounded = x * (2 / np.pi) + _ROUNDER
+    k = rounded - _ROUNDER
+    r = ((x - k * _HALF_PI[0]) - k * _HALF_PI[1]) - k * _HALF_PI[2]
+    # Where floats lie over a radian apart, a sine means nothing, but it must still be a sine.
+    r = 0.0 if abs(r) > 1.0 else r
+    sine = r + r * (r * r) * _polynomial(_SIN_SERIES, r * r)
+    cosine = 1.0 + (r * r) * _polynomial(_COS_SERIES, r * r)
+    quadrant = np.float64(rounded).view(np.int64) + quarters
+    value = cosine if quadrant & 1 else sine
+    return -value if quadrant & 2 else value
+
+
+@inlined
+def sin(x: float) -> float:
+    return _turned_sine(x, 0)
+
+
+@inlined
+def cos(x: float) -> float:
+    return _turned_sine(x, 1)
+
+
+@inlined
+def arctan2(y: float, x: float) -> float:
+    """From the angle to the nearer axis."""
+    is_steep = abs(y) > abs(x)
+    large, small = (abs(y), abs(x)) if is_steep else (abs(x), abs(y))
+    ratio = (1.0 if large > 0 else 0.0) if large == small else small / large
+    is_far = ratio > _ARCTAN_REACH
+    t = (ratio - 1.0) / (ratio + 1.0) if is_far else ratio
+    angle = t + t * (t * t) * _polynomial(_ARCTAN_SERIES, t * t) + (np.pi / 4 if is_far else 0.0)
+    angle = np.pi / 2 - angle if is_steep else angle
+    # By the sign bits, since the two zeros lie on either side of the cut.
+    angle = np.pi - angle if np.float64(x).view(np.int64) < 0 else angle
+    return -angle if np.float64(y).view(np.int64) < 0 else angle
+
+
+@inlined
+def arctan(x: float) -> float:
+    return arctan2(x, 1.0)
+
+
+@inlined
+def cosh(x: float) -> float:
+    """By way of exp(|x| / 2), since exp(|x|) overflows a little sooner than cosh does."""
+    root = exp(0.5 * abs(x))
+    return (0.5 * root) * root + 0.5 / (root * root)
+
+
+@inlined
+def sinh(x: float) -> float:
+    root, less_one = exp(0.5 * abs(x)), abs(x) * _polynomial(_EXPM1_SERIES, abs(x))
+    near, far = 0.5 * (less_one + less_one / (1.0 + less_one)), 0.5 * root * root
+    size = near if abs(x) < _SERIES_REACH else far - 0.25 / far
+    return -size if x < 0 else size
+
+
+@inlined
+def tanh(x: float) -> float:
+    less_one = expm1(-2.0 * abs(x))
+    size = -less_one / (2.0 + less_one)
+    return -size if x < 0 else size
 
 
 @inlined

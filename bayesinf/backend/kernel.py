@@ -23,12 +23,13 @@ from pytensor.link.utils import fgraph_to_python
 from bayesinf.backend.cache import Source
 from bayesinf.backend.density import NeedsPython
 from bayesinf.backend.graph import Graph
+from bayesinf.backend.indexing import separate_indexing
 from bayesinf.backend.loops import wrap_loop_bodies
 from bayesinf.backend.pointers import as_pointer
 
-# In PyTensor's order of rewrites: after loops are fused and made in place, and before sums and
-# indexing are fused into them.
-_LOOP_BODIES_POSITION = 99
+# Places in PyTensor's order of rewrites. The first is before anything is made to work in place. The
+# second is after loops are fused with each other, and before sums and indexing are fused into them.
+_INDEXING_POSITION, _LOOP_BODIES_POSITION = 49.4, 99
 
 # Each kind of operation is compiled once in a process, where PyTensor would do so for each use.
 _compiled: dict[str, Any] = {}
@@ -39,7 +40,10 @@ def source_of(graph: Graph, fuse_sums: bool) -> Source:
     # body behind a call, and a loop with a call is not vectorised.
     rewrites = get_mode("NUMBA").provided_optimizer.including("local_remove_all_assert")
     rewrites = rewrites.excluding("scalarize", *(() if fuse_sums else ["fuse_elemwise"]))
-    rewrites = rewrites.register((dfs_rewriter(wrap_loop_bodies), _LOOP_BODIES_POSITION))
+    rewrites = rewrites.register(
+        (dfs_rewriter(separate_indexing), _INDEXING_POSITION),
+        (dfs_rewriter(wrap_loop_bodies), _LOOP_BODIES_POSITION),
+    )
     # Not through `pytensor.function`, which changes a setting of the process while it works.
     inputs = [graph.x, *graph.inputs]
     rewritten = FunctionGraph(inputs, graph.outputs)

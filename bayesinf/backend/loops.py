@@ -92,7 +92,7 @@ def _joining(function: Any) -> _Formula:
 
 
 def _of_float(function: Any) -> _Formula:
-    return lambda write, x: write.call(function, write.cast(x, numba.float64))
+    return lambda write, *parts: write.call(function, *(write.cast(x, numba.float64) for x in parts))
 
 
 def _extreme(is_beyond: Any) -> _Formula:
@@ -142,17 +142,29 @@ _FORMULAS: dict[Any, _Formula] = {
     scalar.Log1mexp: _of_float(elementary.log1mexp),
     scalar.Softplus: _of_float(elementary.softplus),
     scalar.Sigmoid: _of_float(elementary.sigmoid),
+    scalar.Sin: _of_float(elementary.sin),
+    scalar.Cos: _of_float(elementary.cos),
+    scalar.Sinh: _of_float(elementary.sinh),
+    scalar.Cosh: _of_float(elementary.cosh),
+    scalar.Tanh: _of_float(elementary.tanh),
+    scalar.ArcTan: _of_float(elementary.arctan),
+    scalar.ArcTan2: _of_float(elementary.arctan2),
     scalar.Erf: _of_float(elementary.erf),
     scalar.Erfc: _of_float(elementary.erfc),
     scalar.Erfcx: _of_float(elementary.erfcx),
     LogNdtr: _of_float(elementary.log_ndtr),
 }
-# One point at a time, the C library is faster than our exp and log.
+# One point at a time, the C library is faster than our own functions.
 _ONE_AT_A_TIME = _FORMULAS | {
     scalar.Exp: _of_float(np.exp),
     scalar.Log: _of_float(np.log),
     scalar.Log1p: _of_float(np.log1p),
     scalar.Expm1: _of_float(np.expm1),
+    scalar.Sin: _of_float(np.sin),
+    scalar.Cos: _of_float(np.cos),
+    scalar.Sinh: _of_float(np.sinh),
+    scalar.Cosh: _of_float(np.cosh),
+    scalar.Tanh: _of_float(np.tanh),
 }
 
 

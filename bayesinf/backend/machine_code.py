@@ -15,8 +15,9 @@ from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.spec.arrays import Array
 
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
-# The work of one native call: about 10 ms, so that Ctrl-C is heard and the cores share the points.
-_WORK_PER_CALL = 5_000_000
+# The most work of one native call, about 10 ms, so that Ctrl-C is heard. And the least that is worth
+# sharing between the cores.
+_WORK_PER_CALL, _WORTH_SHARING = 10_000_000, 1_500_000
 # The work of calling the kernel at all, and of the bounds of one coordinate.
 _WORK_OF_A_CALL, _WORK_OF_A_COORDINATE = 150, 6
 # A loop that also sums along one axis of a grid is not vectorised. From this much work on, separate
@@ -57,7 +58,9 @@ class MachineCode:
 
     def evaluate(self, transform: Transform, u: Array, report: Report) -> Evaluation:
         x, gradient, raw = np.empty_like(u), np.empty_like(u), np.empty(len(u))
-        step = max(1, _WORK_PER_CALL // self.work)
+        sharers = cores() if len(u) * self.work > _WORTH_SHARING else 1
+        calls = sharers * (1 + len(u) * self.work // (sharers * _WORK_PER_CALL))
+        step = max(1, -(-len(u) // calls))
 
         def run(start: int) -> None:
             context = self._context(transform)
@@ -70,7 +73,7 @@ class MachineCode:
         if len(starts) == 1:
             run(0)
         elif starts:
-            pool = ThreadPoolExecutor(cores())
+            pool = ThreadPoolExecutor(sharers)
             try:
                 for i, _ in enumerate(pool.map(run, starts)):
                     report(i * step, len(u))
@@ -80,10 +83,9 @@ class MachineCode:
 
     def sample(self, job: NutsJob, report: Report) -> NutsTrace:
         context, whitening = self._context(job.transform), job.whitening
-        is_diagonal = whitening.root.ndim == 1
-        diagonal = whitening.root if is_diagonal else np.ones(self.size)
-        arrays: list[Any] = [np.array([whitening.shift, diagonal, whitening.scales], float)]
-        if not is_diagonal:
-            arrays += [np.array(root, order="C") for root in (whitening.root, whitening.root.T)]
+        vectors = whitening.shift, whitening.diagonal, whitening.scales, *whitening.skews
+        parts: list[Any] = [vectors, whitening.outward, whitening.inward]
+        arrays = [np.array(part, float, order="C") for part in parts if part is not None]
+        context[driver.RANK] = len(whitening.outward)
         context[driver.WHITENING :][: len(arrays)] = [array.ctypes.data for array in arrays]
         return threaded_nuts.sample(job, context, [self, job, arrays], report)

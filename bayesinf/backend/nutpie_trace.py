@@ -21,6 +21,8 @@ _STATISTICS = {
 }
 #: How often, in seconds, Python wakes to report progress and to hear Ctrl-C.
 PATIENCE = 0.1
+# On a normal density any exact step is accepted, and half a turn would only flip a point's signs.
+_LONGEST_STEP = 1.2
 
 
 class Counter:
@@ -30,6 +32,12 @@ class Counter:
 
     def __call__(self, chains: Any) -> None:
         self.done = sum(chain.finished_draws for chain in chains)
+
+
+def settings(job: NutsJob) -> dict[str, Any]:
+    exact = {"exact_normal_trajectory": True, "max_step_size": _LONGEST_STEP}
+    common = {"target_accept": job.stepping.acceptance, "store_divergences": True}
+    return common | exact if job.stepping.is_near_normal else common
 
 
 def first_point(job: NutsJob) -> Callable[[int], Array]:

@@ -70,13 +70,15 @@ class Portable:
         @np.errstate(all="ignore")
         def log_density(z: Array) -> tuple[float, Array]:
             y, slope, bend = _each(stretch, z, whitening.scales)
+            u, leans, turns = whitening.skews.applied(whitening.shift + root @ y)
             try:
-                _, value, gradient = self._at(job.transform, whitening.shift + root @ y)
+                _, value, gradient = self._at(job.transform, u)
             except Exception as error:
                 failures.append(error)
                 raise
-            gradient = (gradient @ root) * slope + bend
-            return value + np.log(slope).sum(), np.where(gradient == 0, LEAST_SLOPE, gradient)
+            gradient = ((gradient * leans + turns) @ root) * slope + bend
+            value += np.log(slope * leans).sum()
+            return value, np.where(gradient == 0, LEAST_SLOPE, gradient)
 
         model = from_pyfunc(
             self.size,
@@ -95,12 +97,11 @@ class Portable:
             chains=job.chains,
             cores=1,  # Python runs one thread at a time.
             seed=job.seed,
-            target_accept=job.acceptance,
-            store_divergences=True,
             progress_bar=False,
             progress_callback=counter,
             return_raw_trace=True,
             blocking=False,
+            **nutpie_trace.settings(job),
         )
         try:
             return nutpie_trace.finish(

@@ -45,15 +45,8 @@ def sample(job: NutsJob, context: Array, owners: Any, report: Report) -> NutsTra
         None,
     )
     settings = nutpie.PyNutsSettings.Diag(job.seed)
-    settings.update(
-        {
-            "num_draws": job.draws,
-            "num_tune": job.tune,
-            "num_chains": job.chains,
-            "target_accept": job.acceptance,
-            "store_divergences": True,
-        }
-    )
+    counts = {"num_draws": job.draws, "num_tune": job.tune, "num_chains": job.chains}
+    settings.update(counts | nutpie_trace.settings(job))
     counter = nutpie_trace.Counter()
     sampler = nutpie.PySampler.from_pymc(
         settings,

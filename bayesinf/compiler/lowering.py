@@ -14,7 +14,7 @@ _MOST_ARGUMENTS = 24
 # These call a library for one number at a time. Each takes about so many nanoseconds with its
 # gradient, where any other operation counts as one.
 _WORK_OF_A_CALL = {
-    **dict.fromkeys("sin cos tan sinh cosh tanh arcsin arccos arctan arctan2".split(), 8),
+    **dict.fromkeys("tan arcsin arccos".split(), 8),
     **dict.fromkeys("arcsinh arccosh arctanh gamma gammaln psi i0 i1 j0 j1".split(), 8),
     **dict.fromkeys("power cbrt erfinv erfcinv betaln".split(), 25),
     **dict.fromkeys("gammainc gammaincc betainc".split(), 120),

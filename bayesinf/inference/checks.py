@@ -1,12 +1,15 @@
 """Second witnesses. No method is taken on its own diagnostics, since none sees what it missed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayesinf.inference.gaussian import Gaussian, split
 from bayesinf.inference.sample import BATCHES, Integral, Sample
-from bayesinf.inference.samplers import convergence, smc
+from bayesinf.inference.samplers import smc
 from bayesinf.inference.samplers.annealing import Annealing
 from bayesinf.inference.samplers.convergence import Run
+from bayesinf.inference.samplers.preconditioning import refitted
 from bayesinf.inference.samplers.proposals import Product
 from bayesinf.inference.search.modes import anchored
 from bayesinf.inference.search.newton import ascend
@@ -23,6 +26,8 @@ from bayesinf.spec.arrays import Array
 _LEVELS, _ERRORS = np.array([0.05, 0.5, 0.95]), 5.5
 # The points of an annealed check, and the fewest of them that must be effective.
 _ANNEALED, _FEWEST_EFFECTIVE = 384, 40
+# Where each of them takes so many evaluations, a third of those points must do.
+_DEAR = 50
 # An annealed evidence may take this much work, about half a minute's.
 _WORK_FOR_EVIDENCE = 3e10
 # So many draws of NUTS serve as witnesses where each costs a maximisation.
@@ -50,16 +55,18 @@ def agree(space: Space, run: Run, other: Sample, other_ess: float = np.inf) -> b
 
 def _annealing(space: Space, run: Run) -> tuple[Annealing, Array]:
     """Annealing of all the coordinates from the shape of the draws, and its centre."""
-    shape = convergence.refitted(space, run.shape, run.chains.flat)
+    shape = refitted(run.shape, run.chains)
     is_usable = space.evaluate(shape.mean).log_density > run.chains.log_density.min()
     centre = shape.mean if is_usable else run.chains.flat[run.chains.log_density.argmax()]
-    return Annealing.about(space, Rest.of(shape, np.zeros(0, int)), centre), centre
+    annealing = Annealing.about(space, Rest.of(shape, np.zeros(0, int)), centre)
+    # Where NUTS needs long trajectories, short moves would only diffuse.
+    leaps = max(annealing.leaps, int(run.chains.statistics["n_steps"].mean() / 3))
+    return replace(annealing, leaps=leaps), centre
 
 
 def _annealed(annealing: Annealing, centre: Array, count: int, rng: np.random.Generator) -> Sample:
-    parts = [
-        annealing.draw(np.tile(centre, (_ANNEALED, 1)), rng) for _ in range(count // _ANNEALED)
-    ]
+    each = min(count, _ANNEALED)
+    parts = [annealing.draw(np.tile(centre, (each, 1)), rng) for _ in range(count // each)]
     x, log_weights = np.concatenate([p[1].x for p in parts]), np.concatenate([p[2] for p in parts])
     return Sample(x, np.fmax(log_weights, -1e300), np.arange(count) % BATCHES)
 
@@ -67,7 +74,7 @@ def _annealed(annealing: Annealing, centre: Array, count: int, rng: np.random.Ge
 def _more_steps(annealing: Annealing, sample: Sample, variance: float) -> Annealing:
     """With enough steps that the logarithms of the weights should have this variance."""
     low, high = np.quantile(sample.log_weights, [0.5, 0.977])
-    factor = np.clip(((high - low) / 2) ** 2 / variance, 2, 16)
+    factor = np.clip(((high - low) / 2) ** 2 / variance, 2, 6)
     return annealing.with_steps(annealing.steps * factor)
 
 
@@ -79,7 +86,8 @@ def agree_with_annealing(space: Space, run: Run, rng: np.random.Generator) -> bo
     annealing, centre = _annealing(space, run)
     budget = run.chains.statistics["n_steps"].sum()
     while True:
-        sample = _annealed(annealing, centre, _ANNEALED, rng)
+        count = _ANNEALED if annealing.cost < _DEAR else _ANNEALED // 3
+        sample = _annealed(annealing, centre, count, rng)
         # Uneven weights are tempered, which leaves the points between the slices and the density.
         for power in 0.7 ** np.arange(30):
             tempered = Sample(sample.x, power * sample.log_weights, sample.batch)
@@ -87,7 +95,7 @@ def agree_with_annealing(space: Space, run: Run, rng: np.random.Generator) -> bo
                 break
         if agree(space, run, tempered, ess):
             return True
-        if _ANNEALED * annealing.cost > budget:
+        if count * annealing.cost > budget:
             return False
         annealing = _more_steps(annealing, sample, 2.0)
 

@@ -47,6 +47,9 @@ class Gaussian:
         step = u - self.mean
         return step * self.inverse if self.is_diagonal else step @ self.inverse.T
 
+    def whitened_gradient(self, gradient: Array) -> Array:
+        return gradient * self.root if self.is_diagonal else gradient @ self.root
+
     def log_density(self, u: Array) -> Array:
         squares = np.square(self.whiten(u)).sum(-1)
         return -0.5 * squares - self.log_volume - len(self.mean) * LOG_ROOT_2PI
@@ -84,8 +87,7 @@ class Gaussian:
         gradients'. For a normal posterior that is exact, with hardly more draws than dimensions.
         It minimises the Fisher divergence, as nutpie's own adaptation does.
         """
-        z = self.whiten(u)
-        g = gradient * self.root if self.is_diagonal else gradient @ self.root
+        z, g = self.whiten(u), self.whitened_gradient(gradient)
         mean, drift = z.mean(0), g.mean(0)
         if self.is_diagonal:
             root = ((z.var(0) + 1e-9) / (g.var(0) + 1e-9)) ** 0.25

@@ -9,6 +9,8 @@ from bayesinf.spec.arrays import Array
 
 #: With this many, an error is itself good to 13 %.
 BATCHES = 32
+# With this many terms in the error, five errors hold all that batches can miss together by chance.
+_EDGE_TERMS = 2.5
 
 
 def batch_error(deviations: Array) -> Array:
@@ -25,9 +27,9 @@ def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     """The error of a sum of positive terms, of which the `largest_terms` may be much.
 
     Then a larger one may yet be undrawn, and the batches would not scatter for it. Evenly spaced
-    batches can also agree by chance, to better than the one largest term.
+    batches can also agree by chance, and all miss a few of the terms at the edge of a region.
     """
-    error = np.maximum(error, largest.max(0))
+    error = np.hypot(np.maximum(error, largest.max(0)), _EDGE_TERMS * largest.min(0))
     return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
 
 

@@ -29,17 +29,11 @@ class Table:
         masses = widths * np.exp(higher) * exprel(-np.abs(np.diff(logs)))
         self.log_integral = float(top + np.log(masses.sum()))
         self.knots, self.masses = knots, masses / masses.sum()
-        self.logs, self._slopes = logs + top - self.log_integral, np.diff(logs) / widths
+        self.logs = logs + top - self.log_integral
         self._below = np.append(0, np.cumsum(self.masses[:-1]))
-
-    def _interval(self, x: Array) -> Array:
-        return (np.searchsorted(self.knots, x) - 1).clip(0, len(self.masses) - 1)
 
     def log_density(self, x: Array) -> Array:
         return np.interp(x, self.knots, self.logs, -np.inf, -np.inf)
-
-    def slope(self, x: Array) -> Array:
-        return self._slopes[self._interval(x)]
 
     def quantile(self, probability: Array) -> Array:
         i = np.searchsorted(self._below, probability, "right") - 1

@@ -29,6 +29,7 @@ from bayesinf.inference.samplers import convergence, importance
 from bayesinf.inference.samplers.collapsed import Direct
 from bayesinf.inference.samplers.convergence import Run
 from bayesinf.inference.samplers.importance import Goal, Weighted, Witnesses
+from bayesinf.inference.samplers.preconditioning import refitted
 from bayesinf.inference.samplers.proposals import Mixture, Student
 from bayesinf.inference.search.bends import BENT, STRAIGHT
 from bayesinf.inference.search.survey import Survey
@@ -58,22 +59,24 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
     is_small, goal = size <= MIXTURE_COORDINATES, Goal(max(ess, ESS), size <= PRECISE and not quick)
     run = None
     is_smooth = survey.landscape.is_smooth
-    may_be_sharpened = is_small and survey.landscape.has_one_peak
+    # A weighted sample takes in a shoulder, and chains cross ripples.
+    may_suit_chains = survey.landscape.has_one_peak if is_small else survey.landscape.is_compact
     # Only a sharpened sample is sure to reach a shoulder, so a toy that has one takes no short cut.
     needs_sharpening = is_small and not (quick and is_smooth)
-    if (is_smooth or may_be_sharpened) and survey.bend.depth <= BENT:
+    if may_suit_chains and survey.bend.depth <= BENT:
         if is_small and not needs_sharpening and (found := _about_mode(survey, rng)):
             return _of_weights(survey, found, None, (), ess, rng)
         wanted = max(ess, GUIDING_ESS if is_small or quick else ESS)
         # A mixture can follow a bend only if it can hold all the coordinates that take part.
         is_held = len(survey.bend.coordinates) < MIXTURE_COORDINATES
-        has_other_way = is_small or (survey.bend.depth > STRAIGHT and is_held)
-        rounds = _FIRST_ROUNDS + 2 * bool(ess) if has_other_way else convergence.MOST_ROUNDS
+        has_other_way = is_small or not is_smooth or (survey.bend.depth > STRAIGHT and is_held)
+        rounds = _FIRST_ROUNDS + 2 * (bool(ess) or not is_small) if has_other_way else convergence.MOST_ROUNDS
         with suppress(SamplerFailed):
             run = convergence.converge(survey.space, survey.modes[0].shape, wanted, rng, rounds)
     if run is not None and run.converged:
         if not needs_sharpening:
-            if checks.agree_with_annealing(survey.space, run, rng):
+            is_whole = is_smooth or checks.have_seen_all(survey, run)
+            if is_whole and checks.agree_with_annealing(survey.space, run, rng):
                 return _of_chains(survey, run, (ANNEALING,), rng)
         elif (found := _sharpened(survey, run, goal, rng)) and checks.agree(
             survey.space, run, found.sample
@@ -126,7 +129,7 @@ def _about_mode(survey: Survey, rng: np.random.Generator) -> Weighted | None:
 def _sharpened(survey: Survey, run: Run, goal: Goal, rng: np.random.Generator) -> Weighted | None:
     """A weighted sample of all the coordinates, from a mixture that starts as the draws' shape."""
     integrand, u = Direct(survey.space), run.chains.flat
-    shape = convergence.refitted(survey.space, survey.modes[0].shape, u)
+    shape = refitted(survey.modes[0].shape, run.chains)
     fixed = mixtures.outskirts(survey.tails, integrand.held)
     long = survey.landscape.hard
     if run.chains.statistics["n_steps"].mean() > _EASY_STEPS:

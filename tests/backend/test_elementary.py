@@ -40,8 +40,8 @@ def test_within_two_units_in_the_last_place_of_numpy(name):
 
 
 REFERENCES = {name: getattr(special, name) for name in ("erf", "erfc", "erfcx", "log_ndtr")}
+REFERENCES |= {name: getattr(np, name) for name in ("expm1", "sinh", "cosh", "tanh", "arctan")}
 REFERENCES |= {
-    "expm1": np.expm1,
     "sigmoid": special.expit,
     "softplus": lambda x: np.logaddexp(0, x),
     "log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
@@ -61,6 +61,25 @@ def test_the_others_agree_with_scipy(name):
         holds_square = {"erfc": x > 0, "erfcx": x < 0, "log_ndtr": x > 0}.get(name, False)
         allowed = 2e-15 * (1 + np.where(holds_square, np.minimum(x**2, 1e3), 0) / 4)
         assert (np.abs(found - exact) <= allowed * np.abs(exact) + 1e-307)[finite].all()
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_a_sine_is_as_good_as_the_rounding_of_its_argument(name):
+    rng = np.random.default_rng(1)
+    sizes = 10 ** rng.uniform(-300, 15, 50_000) * rng.choice([-1, 1], 50_000)
+    x = np.concatenate([sizes, rng.uniform(-1e6, 1e6, 50_000), np.arange(-99, 99) * np.pi / 2])
+    exact, found = getattr(np, name)(x), at_each(name)(x)
+    allowed = 1e-15 * np.abs(exact) + np.abs(x) * np.where(np.abs(x) < 1e6, 1e-30, 3e-16)
+    assert (np.abs(found - exact) <= allowed).all()
+    assert (np.abs(at_each(name)(1e16 * x)) <= 1).all()
+    assert np.isnan(at_each(name)(np.array([np.inf, -np.inf, np.nan]))).all()
+
+
+def test_the_angle_of_a_point_agrees_with_numpy_on_both_sides_of_the_cut():
+    points = [(y, x) for y in SPECIAL for x in SPECIAL]
+    y, x = np.vstack([points, np.random.default_rng(1).normal(size=(5000, 2))]).T
+    found = list(map(njit(lambda y, x: elementary.arctan2(y, x)), y, x))
+    np.testing.assert_allclose(found, np.arctan2(y, x), rtol=1e-15)
 
 
 @pytest.mark.parametrize("mode", ["FAST_COMPILE", "NUMBA"])

@@ -39,12 +39,13 @@ def bridge(
     heights = np.split(chains.log_density.ravel(), 2)
     stride = 1 + len(halves[0]) // 20_000
     drawn, proposed = list[Array](), list[Array]()
-    for own, own_height, other in zip(halves, heights, halves[::-1], strict=True):
+    others = zip(halves[::-1], np.split(chains.gradient.reshape(chains.flat.shape), 2)[::-1], strict=True)
+    for own, own_height, (other, slopes) in zip(halves, heights, others, strict=True):
         other = other[::stride]
         if chains.statistics["hit_wall"].mean() > 0.002:
             gaussian = shape.fitted(other)  # Gradients know nothing of a wall.
         else:
-            gaussian = shape.matched(other, space.evaluate(other).gradient)
+            gaussian = shape.matched(other, slopes[::stride])
         fresh = gaussian.colour(rng.standard_normal(own.shape))
         for ratios, u, there in (drawn, own, own_height), (proposed, fresh, height(fresh)):
             even = np.logaddexp(there, height(2 * gaussian.mean - u)) - np.log(2)

@@ -21,10 +21,10 @@ from bayesinf.spec.arrays import Array
 # The knots of a slice, in sigmas. The outer ones are for an axis that is still alive at the last of
 # the inner ones, which is to say within so much of its top, in ln.
 _INNER, _OUTER = 2 * np.sinh(np.arange(-12, 13) / 6), 2 * np.sinh(np.arange(2.2, 14, 0.2))
-_ALIVE = 18.0
+_KNOTS, _ALIVE = np.concatenate([-_OUTER[::-1], _INNER, _OUTER]), 18.0
 # A slice can be narrower than the marginal, so all axes together get this share of a wide Cauchy.
 _DEFENSIVE_SHARE = 0.05
-_LEAPFROG_STEPS, _ACCEPTANCE = 3, 0.7
+_ACCEPTANCE = 0.7
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,17 @@ class Annealing:
 
     Attributes:
         reference: The density of the whitened coordinates that the points start from.
+        slopes: Those of its logarithm, for each coordinate and each interval between the knots.
         steps: The number of temperatures.
+        leaps: The leapfrog steps of each move.
     """
 
     space: Space
     rest: Rest
     reference: Product
+    slopes: Array
     steps: int = 1
+    leaps: int = 3
 
     @classmethod
     def about(cls, space: Space, rest: Rest, centre: Array) -> "Annealing":
@@ -55,16 +59,16 @@ class Annealing:
         for side, end, sign in (0, 0, -1), (1, -1, 1):
             alive = np.flatnonzero(inner[:, end] > inner.max(1) - _ALIVE)
             sides[side, alive] = slices(alive, sign * _OUTER)
-        knots = np.concatenate([-_OUTER[::-1], _INNER, _OUTER])
-        wide = np.log(_DEFENSIVE_SHARE / len(rest) / np.pi) - np.log1p(knots**2)
+        wide = np.log(_DEFENSIVE_SHARE / len(rest) / np.pi) - np.log1p(_KNOTS**2)
         rows = np.hstack([sides[0, :, ::-1], inner, sides[1]])
-        tables = [Table(knots, np.logaddexp(Table(knots, row).logs, wide)) for row in rows]
-        return cls(space, rest, Product(tuple(tables)))
+        tables = [Table(_KNOTS, np.logaddexp(Table(_KNOTS, row).logs, wide)) for row in rows]
+        slopes = np.diff([table.logs for table in tables]) / np.diff(_KNOTS)
+        return cls(space, rest, Product(tuple(tables)), slopes)
 
     @property
     def cost(self) -> int:
         """The evaluations for each point."""
-        return 1 + (self.steps - 1) * _LEAPFROG_STEPS
+        return 1 + (self.steps - 1) * self.leaps
 
     def with_steps(self, steps: float) -> "Annealing":
         return replace(self, steps=int(np.ceil(steps)))
@@ -106,14 +110,15 @@ class Annealing:
 
         def force(z: Array, found: Evaluation) -> Array:
             slopes = np.nan_to_num(self.rest.slopes(found.gradient), posinf=0, neginf=0)
-            return beta * slopes + (1 - beta) * self.reference.gradient(z)
+            own = self.slopes[np.arange(z.shape[1]), np.searchsorted(_KNOTS[1:-1], z)]
+            return beta * slopes + (1 - beta) * own
 
         def energy(found: Evaluation, start: Array, momentum: Array) -> Array:
             return 0.5 * np.square(momentum).sum(1) - beta * found.log_density - (1 - beta) * start
 
         momentum, sizes = rng.standard_normal(z.shape), size * rng.uniform(0.6, 1.2, (len(z), 1))
         before, end, there = energy(found, start, momentum), z, found
-        for step in range(_LEAPFROG_STEPS):
+        for step in range(self.leaps):
             momentum = momentum + sizes * (1 if step else 0.5) * force(end, there)
             end = end + sizes * momentum
             there = self.space.evaluate(centres + self.rest.step(end))

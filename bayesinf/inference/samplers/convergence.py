@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesinf.backend.density import Stepping
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import Ranked, Sample
 from bayesinf.inference.samplers import mixing, nuts
 from bayesinf.inference.samplers.nuts import CHAINS, Chains
+from bayesinf.inference.samplers.preconditioning import refitted, whitening_for
 from bayesinf.inference.settings import FINE_LIMIT_ERROR, MIXTURE_COORDINATES
 from bayesinf.inference.target import Space
 from bayesinf.spec.arrays import Array
@@ -20,7 +22,14 @@ _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
 # From this one of them on, the steps count as small; and a run of more draws than this is long.
 _CAREFUL, _LONG = 2, 20_000
 # The chains start whitened, so they have little but the size of their steps to learn.
-_FIRST_TUNING = 100
+_FIRST_TUNING, _CAREFUL_TUNING = 100, 150
+# In many coordinates, the first so many draws of each chain teach the later ones their skews.
+_PILOT = 160
+# A posterior may be near normal if this share of the draws is effective. With that share of
+# divergences, it is so far from normal that one rate of acceptance is skipped.
+_EFFICIENT, _MANY_DIVERGENCES = 0.08, 0.01
+# Chains are lengthened by this factor more than they seem to need.
+_MARGIN = 1.15
 # A run is nearly done once it has this share of its effective draws.
 _NEARLY = 0.3
 # The share of divergences that is let pass, where any are.
@@ -51,7 +60,7 @@ class Run:
 
     Attributes:
         beyond: Points next to the draws at which the density is zero or undefined.
-        acceptance: The rate of acceptance that the steps were tuned to.
+        stepping: That of the last draws.
     """
 
     chains: Chains
@@ -59,7 +68,7 @@ class Run:
     diagnostics: Diagnostics
     beyond: Array
     converged: bool
-    acceptance: float
+    stepping: Stepping
 
     @property
     def statistics(self) -> dict[str, Array]:
@@ -106,12 +115,14 @@ def converge(
     target = space.target
     most = int(_MOST_NUMBERS / target.size / CHAINS)
     # A weighted sample goes on to sharpen the draws of a few coordinates.
-    tune, usual = _FIRST_TUNING, 800 if target.size <= MIXTURE_COORDINATES else 1000
-    draws = min(most, _whole(max(ess * 0.7, min(0.97 * target.affordable(4e6, 256, 1024), usual))))
-    caution, work = 0, 0.0
-    starts, kept = _first_starts(space, shape, rng), None
-    for turn in range(1, MOST_ROUNDS + 1):
-        new = nuts.run(space, shape, starts, tune, draws, _ACCEPTANCES[caution], rng)
+    is_large = target.size > MIXTURE_COORDINATES
+    cheap = min(0.97 * target.affordable(4e6, 256, 1024), 800)
+    usual = min(most, _whole(max(ess * _draws_for_each(target.size), cheap)))
+    tune, draws, caution, work = _FIRST_TUNING, _PILOT if is_large else usual, 0, 0.0
+    starts, whitening = _first_starts(space, shape, rng), whitening_for(space, shape)
+    kept, stepping = None, Stepping(_ACCEPTANCES[0])
+    for turn in range(0 if is_large else 1, MOST_ROUNDS + 1):
+        new = nuts.run(space, whitening, starts, tune, draws, stepping, rng)
         chains = new if kept is None else kept + new
         beyond, blind = beyond_wall(space, chains, rng)
         if blind:
@@ -125,7 +136,7 @@ def converge(
         is_long = kept is not None and caution >= _CAREFUL and found.draws > _LONG
         is_careful = is_last or steps > 150 or is_long
         smooth = found.divergences <= _RARE * is_careful * found.draws
-        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), _ACCEPTANCES[caution])
+        run = Run(chains, shape, found, beyond, smooth and found.mixed(ess), stepping)
         work += steps * CHAINS * (tune + draws) * target.density.work
         hopeless = found.draws > 20_000 and found.ess < found.draws / 2000
         hopeless |= turn >= rounds and not (smooth and found.ess > _NEARLY * ess)
@@ -133,17 +144,25 @@ def converge(
             break
         if smooth and found.r_hat < 1.1:
             kept, have = chains, found.draws // CHAINS
-            shortfall = max(1.15 * ess / max(found.ess, 1), 1.6 if found.r_hat > R_HAT else 1)
-            draws = _whole(min(have * np.clip(shortfall - 1, 0.25, 6), most - have))
+            shortfall = max(_MARGIN * ess / max(found.ess, 1), 1.6 if found.r_hat > R_HAT else 1)
+            more = have * np.clip(shortfall - 1, 0.25, 6) if turn else usual - have
+            draws = _whole(min(more, most - have))
             if have >= most:
                 break
         else:
-            many = found.divergences > 0.002 * found.draws and caution == 0
+            many = found.divergences > _MANY_DIVERGENCES * found.draws and caution == 0
             kept, caution = None, caution + (not smooth) + many
-            tune = min(2 * tune, 1000) if smooth else max(tune, 250)
-            shortfall = np.clip(ess / max(found.ess, 1), 1, 1.6)
-            draws = _whole(min(shortfall * found.draws / CHAINS, most, max(ess, 2000)))
-        shape = refitted(space, shape, chains.flat)
+            tune = min(2 * tune, 1000) if smooth else max(tune, _CAREFUL_TUNING)
+            shortfall = min(_MARGIN * ess / max(found.ess, 1), 1.6)
+            draws = min(shortfall * found.draws / CHAINS, most, max(ess, 2000))
+            draws = _whole(max(draws, usual))
+        # Trajectories that graze a wall are thrown far off, unless their steps are small.
+        caution = max(caution, int(is_large and chains.statistics["hit_wall"].any()))
+        shape = refitted(shape, chains)
+        whitening = whitening_for(space, shape, chains)
+        # In a few coordinates, steps are long anyway.
+        is_easy = is_large and not caution and found.ess > _EFFICIENT * found.draws
+        stepping = Stepping(_ACCEPTANCES[caution], is_easy and not whitening.scales.any())
         starts = chains.flat[rng.integers(found.draws, size=64)]
     return run
 
@@ -163,7 +182,7 @@ def persisted(
         sample = Sample.of_chains(run.chains.x)
         error = max(Ranked(sample, column).limit_error() for column in sample.x.T)
         work = run.chains.statistics["n_steps"].sum() * space.target.density.work
-        factor = min(1.15 * (error / FINE_LIMIT_ERROR) ** 2, _WORK_FOR_PRECISION / work)
+        factor = min(_MARGIN * (error / FINE_LIMIT_ERROR) ** 2, _WORK_FOR_PRECISION / work)
         if factor > 1.5:
             return _lengthened(space, run, factor, rng)
     return run
@@ -177,10 +196,16 @@ def _lengthened(space: Space, run: Run, factor: float, rng: np.random.Generator)
     have, most = run.diagnostics.draws, _MOST_NUMBERS / space.target.size
     draws = _whole((min(have * factor, most) - have) / CHAINS)
     starts = run.chains.flat[rng.integers(have, size=64)]
-    chains = run.chains + nuts.run(space, run.shape, starts, 250, draws, run.acceptance, rng)
+    whitening = whitening_for(space, run.shape, run.chains)
+    chains = run.chains + nuts.run(space, whitening, starts, 250, draws, run.stepping, rng)
     found = diagnose(space, chains)
     is_sound = found.mixed(run.diagnostics.ess) and found.divergences <= _RARE * found.draws
     return replace(run, chains=chains, diagnostics=found) if is_sound else run
+
+
+def _draws_for_each(size: int) -> float:
+    """The draws of a chain for each effective one that is wanted. The worst R-hat grows with size."""
+    return 0.7 + 0.13 * np.log(max(size / 60, 1))
 
 
 def _whole(draws: float) -> int:
@@ -198,15 +223,3 @@ def _first_starts(space: Space, shape: Gaussian, rng: np.random.Generator) -> Ar
             break
         z[bad] *= -0.5
     return shape.colour(z[~bad] if not bad.all() else z)
-
-
-def refitted(space: Space, shape: Gaussian, u: Array) -> Gaussian:
-    """A better shape from draws, with the farthest pulled in so that heavy tails do not rule it."""
-    u = u[:: 1 + len(u) // 8000]
-    if u.shape[1] > MIXTURE_COORDINATES:
-        return shape.matched(u, np.nan_to_num(space.evaluate(u).gradient))
-    z = shape.whiten(u)
-    low, middle, high = np.quantile(z, [0.16, 0.5, 0.84], axis=0)
-    return shape.fitted(
-        shape.colour(np.clip(z, middle - 4 * (middle - low), middle + 4 * (high - middle)))
-    )

@@ -7,24 +7,31 @@ importing it cost a third of a small script.
 Draws are arrays by (parameter, chain, draw).
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from bayesinf.inference.settings import CHUNK
+from bayesinf.backend.cores import cores
 from bayesinf.spec.arrays import Array
 
 # The effective draws must be enough for these quantiles too.
 _TAILS = 0.05, 0.95
+# The draws are taken in parts of about so many numbers, which fit in a core's own cache.
+_PART = 50_000
 
 
 def statistics(draws: Array) -> Array:
     """As rows: R-hat, and the effective draws of the bulk and of the tails. NaN for a constant."""
-    parts = np.array_split(draws, 1 + min(4 * draws.size // CHUNK, len(draws) - 1))
-    with np.errstate(all="ignore"):
-        return np.hstack([_statistics(part) for part in parts])
+    parts = np.array_split(draws, 1 + min(draws.size // _PART, len(draws) - 1))
+    if len(parts) == 1:
+        return _statistics(draws)
+    with ThreadPoolExecutor(cores()) as pool:
+        return np.hstack(list(pool.map(_statistics, parts)))
 
 
+@np.errstate(all="ignore")
 def _statistics(draws: Array) -> Array:
     # A chain that drifts shows as two halves that disagree.
     half = draws.shape[2] // 2

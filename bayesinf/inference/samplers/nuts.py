@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.backend.density import NutsJob
+from bayesinf.backend.density import NutsJob, Stepping
 from bayesinf.backend.transform import Whitening
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.target import Space
@@ -14,13 +14,11 @@ from bayesinf.spec.arrays import Array
 
 #: Fixed, so that a seed gives the same draws on any number of cores.
 CHAINS = 4
-# Beyond this many sigma, a stretched axis becomes logarithmic.
-_STRETCH = 1.5
 
 
 @dataclass(frozen=True)
 class Chains:
-    """Draws by chain and draw: the coordinates, the points and NUTS's statistics.
+    """Draws by chain and draw: the coordinates, the points, the density and NUTS's statistics.
 
     `statistics["hit_wall"]` marks the draws whose trajectory ended where the density is zero.
     They are not counted as "diverging".
@@ -29,6 +27,7 @@ class Chains:
     u: Array
     x: Array
     log_density: Array
+    gradient: Array
     statistics: dict[str, Array]
 
     def __add__(self, later: "Chains") -> "Chains":
@@ -36,48 +35,37 @@ class Chains:
             return np.concatenate([a, b], axis=1)
 
         statistics = {k: join(v, later.statistics[k]) for k, v in self.statistics.items()}
-        heights = join(self.log_density, later.log_density)
-        return Chains(join(self.u, later.u), join(self.x, later.x), heights, statistics)
+        names = "u", "x", "log_density", "gradient"
+        arrays = {name: join(getattr(self, name), getattr(later, name)) for name in names}
+        return Chains(**arrays, statistics=statistics)
 
     @property
     def flat(self) -> Array:
         return self.u.reshape(-1, self.u.shape[-1])
 
 
-def stretches(space: Space, shape: Gaussian) -> Array:
-    """For each whitened axis, whether its tail is too heavy for NUTS as it stands."""
-    size = len(shape.mean)
-    if (
-        shape.is_diagonal
-        or not (space.is_linear & (space.target.priors.heavy | space.target.priors.improper)).any()
-    ):
-        return np.zeros(size)
-    far = space.evaluate(shape.colour(200 * np.stack([np.eye(size), -np.eye(size)])))
-    drop = space.evaluate(shape.mean).log_density - far.log_density.max(0)
-    return np.where(drop < 25, _STRETCH, 0.0)
-
-
 def run(
     space: Space,
-    shape: Gaussian,
+    whitening: Whitening,
     starts: Array,
     tune: int,
     draws: int,
-    acceptance: float,
+    stepping: Stepping,
     rng: np.random.Generator,
 ) -> Chains:
-    """Sample in the coordinates that `shape` whitens, with each chain from one of `starts`."""
-    stretch = stretches(space, shape)
-    heavy = stretch > 0
-    z = shape.whiten(starts)
-    z[:, heavy] = _STRETCH * np.arcsinh(z[:, heavy] / _STRETCH)
-    whitening, seed = Whitening(shape.mean, shape.root, stretch), int(rng.integers(2**63))
-    job = NutsJob(space.transform, whitening, z, CHAINS, tune, draws, acceptance, seed)
+    """Sample in whitened coordinates, with each chain from one of `starts`."""
+    shape, heavy = Gaussian(whitening.shift, whitening.root), whitening.scales > 0
+    scales = np.where(heavy, whitening.scales, 1)
+    z = shape.whiten(whitening.skews.undone(starts))
+    z = np.where(heavy, scales * np.arcsinh(z / scales), z)
+    seed = int(rng.integers(2**63))
+    job = NutsJob(space.transform, whitening, z, CHAINS, tune, draws, stepping, seed)
     report = partial(space.target.progress.update, "sampling")
     z, kept, *ends = space.target.density.sample(job, report)
 
     def unwhiten(z: Array) -> Array:
-        return shape.colour(np.where(heavy, _STRETCH * np.sinh(z * heavy / _STRETCH), z))
+        y = np.where(heavy, scales * np.sinh(z * heavy / scales), z)
+        return whitening.skews.applied(shape.colour(y))[0]
 
     kept["hit_wall"] = np.zeros_like(kept["diverging"])
     if (stopped := kept["diverging"]).any():
@@ -89,7 +77,7 @@ def run(
     kept["diverging"] &= ~kept["hit_wall"]
     u = unwhiten(z)
     found = space.evaluate(u)
-    return Chains(u, found.x, found.log_density, kept)
+    return Chains(u, found.x, found.log_density, np.nan_to_num(found.gradient), kept)
 
 
 def _grazes_wall(space: Space, shape: Gaussian, unwhiten: Any, start: Array, end: Array) -> Array:
@@ -97,13 +85,11 @@ def _grazes_wall(space: Space, shape: Gaussian, unwhiten: Any, start: Array, end
 
     Where the expectation of a count falls to zero, that happens however small the steps are.
     """
+    # The end counts only if the step was an ordinary one, whose length grows with the dimension.
+    is_near = np.linalg.norm(end - start, axis=1, keepdims=True) < 2 + np.sqrt(space.size)
     probes = []
-    for point in (
-        start,
-        np.where(np.linalg.norm(end - start, axis=1, keepdims=True) < 3, end, start),
-    ):
-        gradient = space.evaluate(unwhiten(point)).gradient
-        uphill = gradient * shape.root if shape.is_diagonal else gradient @ shape.root
+    for point in start, np.where(is_near, end, start):
+        uphill = shape.whitened_gradient(space.evaluate(unwhiten(point)).gradient)
         uphill = np.nan_to_num(uphill / np.linalg.norm(uphill, axis=1, keepdims=True))
         probes += [point - reach * uphill for reach in (0.02, 0.1, 0.3)]
     return (~np.isfinite(space.evaluate(unwhiten(np.array(probes))).raw)).any(0)

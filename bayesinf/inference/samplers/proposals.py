@@ -60,9 +60,6 @@ class Product:
         columns = np.ascontiguousarray(u.T)
         return sum(map(Table.log_density, self.tables, columns), np.zeros(len(u)))
 
-    def gradient(self, u: Array) -> Array:
-        return np.transpose(list(map(Table.slope, self.tables, np.ascontiguousarray(u.T))))
-
 
 type Component = Student | Product
 type Mixture = list[tuple[float, Component]]

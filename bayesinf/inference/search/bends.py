@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesinf.inference.gaussian import Gaussian, split
 from bayesinf.inference.search.conditional import Conditional
+from bayesinf.inference.search.curvature import curvature_along
 from bayesinf.inference.search.modes import Mode, mode_at
 from bayesinf.inference.search.newton import Summit
 from bayesinf.inference.search.rest import Rest
@@ -21,6 +22,8 @@ from bayesinf.spec.arrays import Array
 #: one that is straight enough.
 BENT, STRAIGHT = 20.0, 2.0
 _PROBES = 48
+# A curvature is constant if it changes by less than this share at so many of them.
+_CONSTANT, _CURVATURE_PROBES = 1e-5, 4
 # A peak within so many sigmas of a ridge, across it, lies on it.
 _ON_THE_RIDGE = 4.0
 # A coordinate takes part in a bend if its slope is off the Gaussian's by this much over one sigma.
@@ -69,8 +72,21 @@ def find_bend(space: Space, shape: Gaussian, height: float, rng: np.random.Gener
     ties[coordinates] = np.inf
     coordinates = np.sort(np.argsort(-ties)[: min(MIXTURE_COORDINATES, (ties > 0.7).sum())])
     z = z[:, : len(coordinates)]
-    there = space.evaluate(shape.mean + z @ split(shape.root, coordinates)[0].T).log_density
-    return Bend(coordinates, _typical(height - 0.5 * np.square(z).sum(1) - there))
+    along = split(shape.root, coordinates)[0]
+    there = space.evaluate(shape.mean + z @ along.T).log_density
+    depth = _typical(height - 0.5 * np.square(z).sum(1) - there)
+    probes = shape.mean + z[:_CURVATURE_PROBES] @ along.T
+    return Bend(coordinates[~_merely_follow(space, shape, coordinates, probes)], depth)
+
+
+def _merely_follow(space: Space, shape: Gaussian, coordinates: Array, probes: Array) -> Array:
+    """Which have the same curvature everywhere, as an offset has. One step solves for those."""
+    widths = 1 / np.linalg.norm(shape.inverse[:, coordinates], axis=0)
+    u, axes = np.vstack([shape.mean, probes]), coordinates[:, None] == np.arange(space.size)
+    directions = np.tile(axes * widths[:, None], (len(u), 1, 1))
+    own = curvature_along(space, u, space.evaluate(u).gradient, directions)[:, axes]
+    is_constant = (np.abs(own / own[0] - 1) < _CONSTANT).all(0)
+    return is_constant & ~space.target.nonlinear[coordinates] & ~is_constant.all()
 
 
 def walled_if_straighter(

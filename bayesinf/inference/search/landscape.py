@@ -25,6 +25,8 @@ _MOST_AMPLITUDES, _PROBES = 12, 4
 _MOST_SCANNED = 8
 # Climbers are sent in rounds, until the peaks of one add less than this share to the mass.
 _LITTLE_NEW, _MOST_ROUNDS = 0.05, 5
+# The flanks of a peak reach out for so many of its sigmas.
+_FLANK = 6.0
 # Signs are flipped and values swapped in pairs among so many coordinates.
 _MOST_PAIRED = 16
 
@@ -78,6 +80,15 @@ class Landscape:
     @property
     def is_smooth(self) -> bool:
         return len(self.peaks) == 1 and all(found.is_smooth for found in self.scans)
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether all the mass lies in one peak, on whose flanks any others are mere ripples.
+
+        Laplace's method makes such ripples where a maximum comes up against a wall.
+        """
+        flanks = all(self.peaks.distances(u)[0] < _FLANK for u in self.peaks.summit.u[1:])
+        return self.weighty == 1 and flanks and all(found.is_compact for found in self.scans)
 
     @property
     def has_one_peak(self) -> bool:

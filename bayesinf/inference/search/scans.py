@@ -64,7 +64,7 @@ class Scan:
         peaks: The points of its highest local maxima.
         cells: Some solved cells, spread over where the mass is.
         has_one_peak: Whether it has no valley and no jump.
-        is_smooth: Whether it has no plateau or long shoulder either.
+        is_compact: Whether it has no jump, no plateau and no long shoulder.
         is_complete: Whether the table is fine enough to sample from.
     """
 
@@ -73,8 +73,12 @@ class Scan:
     peaks: Array
     cells: Summit
     has_one_peak: bool
-    is_smooth: bool
+    is_compact: bool
     is_complete: bool
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.has_one_peak and self.is_compact
 
     def log_marginal(self, value: Array) -> Array:
         return self.table.log_density(value) + self.table.log_integral
@@ -254,13 +258,26 @@ class _Profile:
         matters = (rises > _VALLEY) & (top + 2 * rises > self.logs.max() - DEPTH)
         return (x + shifts)[matters][np.argsort(-(top + rises)[matters])[:_MOST_PEAKS]]
 
+    def _outside(self, peak: Summit, position: int) -> Array:
+        """Which intervals lie far from the peak."""
+        space, u = self.conditional.space, peak.u[0]
+        middles = (self.knots[1:] + self.knots[:-1]) / 2
+        reach = _OUTSIDE_SIGMAS * np.linalg.norm(peak.basis[0, position])
+        is_far = np.abs(middles - u[position]) > reach
+        if space.target.priors.flat[position]:
+            # The last short stretch before a bound is endless in u, but it is no plateau.
+            x, ends = space.evaluate(u).x, (space.target.priors.lower, space.target.priors.upper)
+            for sign, end in zip((-1, 1), ends, strict=True):
+                if abs(end - x)[position] < reach * space.slope(x)[position]:
+                    is_far &= sign * (middles - u[position]) < 0
+        return is_far
+
     def scan(self, peak: Summit, has_jump: bool, is_complete: bool) -> Scan:
         (position,) = self.conditional.held
         table, solved = Table(self.knots, self.logs), Summit.joined(self.solved)
-        offsets = np.abs((self.knots[1:] + self.knots[:-1]) / 2 - peak.u[0, position])
-        outside = offsets > _OUTSIDE_SIGMAS * np.linalg.norm(peak.basis[0, position])
+        outside = self._outside(peak, position)
         has_one_peak = not (has_jump or _has_valley(self.logs, DEPTH))
-        is_smooth = has_one_peak and bool(table.masses[outside].sum() < _OUTSIDE_SHARE)
+        is_compact = not has_jump and bool(table.masses[outside].sum() < _OUTSIDE_SHARE)
         solved = solved.rows(np.argsort(solved.u[:, position]))
 
         def nearest(values: Array) -> Summit:
@@ -272,7 +289,7 @@ class _Profile:
         spread = np.arange(0, len(solved.u), 1 + 2 * len(solved.u) // _MOST_KEPT)
         levels = np.linspace(0, 1, _MOST_KEPT // 2)[1:-1]
         cells = nearest(np.append(solved.u[spread, position], table.quantile(levels)))
-        return Scan(position, table, peaks.u, cells, has_one_peak, is_smooth, is_complete)
+        return Scan(position, table, peaks.u, cells, has_one_peak, is_compact, is_complete)
 
 
 def scan(

@@ -22,6 +22,8 @@ _DEPTH = 24
 _MOST_RIPPLE = 1e-3
 # And if it is this much wider than a neighbour, since a wall may hide beyond its last node.
 _MOST_IMBALANCE = 5
+# And if it ends at a bound or at a fall to this depth, until it is this share of the range.
+_ABYSS, _FINEST = 60, 1e-3
 _MOST_ROUNDS = 60
 
 
@@ -127,6 +129,11 @@ def _refined(axis, logs, position):
     widths = np.diff(axis.edges)
     neighbours = np.minimum(np.append(widths[1:], np.inf), np.append(np.inf, widths[:-1]))
     split |= (widths > _MOST_IMBALANCE * neighbours) & (highest.max(1) > -_DEPTH)
+    # A wall can also stand between a cell's last node and its edge, where neither cell shows it.
+    before, after = logs[:-1, -1], logs[1:, 0]
+    walls = ((np.fmax(before, after) > -_DEPTH) & (np.fmin(before, after) < -_ABYSS)).any(1)
+    walls = np.concatenate([[logs[0, 0].max() > -_DEPTH], walls, [logs[-1, -1].max() > -_DEPTH]])
+    split |= (walls[1:] | walls[:-1]) & (widths > _FINEST * widths.sum())
     if not split.any():
         return axis
     middles = (axis.edges[:-1] + axis.edges[1:]) / 2

@@ -1,0 +1,76 @@
+"""Picking from a vector and adding into one, each as a short loop of its own.
+
+PyTensor would fuse them into the loops over points, which could then not be vectorised. The sums
+over the sources and the samples of a large likelihood are mostly such loops.
+"""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Apply, Op, node_rewriter
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
+
+
+class Gather(Op):
+    """vector[index]."""
+
+    __props__ = ()
+
+    def make_node(self, vector: Any, index: Any) -> Any:
+        return Apply(self, [vector, index], [pt.tensor(dtype="float64", shape=index.type.shape)])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = inputs[0][inputs[1]]
+
+
+class ScatterAdd(Op):
+    """A copy of a vector, with each of some values added at its index."""
+
+    __props__ = ()
+
+    def make_node(self, vector: Any, values: Any, index: Any) -> Any:
+        return Apply(self, [vector, values, index], [vector.type()])
+
+    def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = inputs[0].copy()
+        np.add.at(outputs[0][0], inputs[2], inputs[1])
+
+
+@node_rewriter([AdvancedSubtensor, AdvancedIncSubtensor])
+def separate_indexing(graph: Any, node: Any) -> Any:
+    *vectors, index = node.inputs
+    if node.op.idx_list != (0,) or "int" not in index.dtype or index.ndim != 1:
+        return None
+    if any(vector.ndim != 1 or vector.dtype != "float64" for vector in vectors):
+        return None
+    if isinstance(node.op, AdvancedSubtensor):
+        return [Gather()(*node.inputs)]
+    is_sum = not (node.op.set_instead_of_inc or node.op.ignore_duplicates)
+    has_all_values = vectors[1].broadcastable == index.broadcastable
+    return [ScatterAdd()(*node.inputs)] if is_sum and has_all_values else None
+
+
+@register_funcify_default_op_cache_key(Gather)
+def _compiled_gather(op: Any, node: Any, **options: Any) -> Any:
+    def gather(vector: Any, index: Any) -> Any:
+        result = np.empty(len(index))
+        for i in range(len(index)):
+            result[i] = vector[index[i]]
+        return result
+
+    return numba_njit(gather)
+
+
+@register_funcify_default_op_cache_key(ScatterAdd)
+def _compiled_scatter_add(op: Any, node: Any, **options: Any) -> Any:
+    def scatter_add(vector: Any, values: Any, index: Any) -> Any:
+        result = np.empty(len(vector))
+        for i in range(len(vector)):
+            result[i] = vector[i]
+        for i in range(len(index)):
+            result[index[i]] += values[i]
+        return result
+
+    return numba_njit(scatter_add)
