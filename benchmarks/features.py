@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 import peers
 import problems
-from fits import MOST_ESS
-from harness import ESS, command, import_numpyro, row, timed
+from harness import ESS, MOST_ESS, command, import_numpyro, row, timed
 
 SMALL, LARGE = ("Channels", 2), ("Channels", 100)
 

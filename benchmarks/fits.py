@@ -6,11 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from harness import ESS, command, in_notebook, row, timed
+from harness import ESS, MOST_ESS, command, in_notebook, precision_of, row, timed
 from problems import PROBLEMS
-
-#: A peer is asked to match our error on the median, but never with more effective draws than this.
-MOST_ESS = 10_000
 
 
 def ours(name, size, seed=0):
@@ -18,10 +15,8 @@ def ours(name, size, seed=0):
 
     import bayesinf as bi
 
-    marginal = bi.fit(problems.model(name, size, seed), seed=1)[next(iter(PROBLEMS[name].bounded))]
-    median, sigma = marginal.median, np.ptp(marginal.interval()) / 2
-    # The median of n independent draws has the error 1.25 sigma / sqrt(n).
-    return {"median": median, "sigma": sigma, "ess": (1.25 * sigma / median.mc_error) ** 2}
+    fit = bi.fit(problems.model(name, size, seed), seed=1)
+    return precision_of(fit[next(iter(PROBLEMS[name].bounded))])
 
 
 def peer_times(name, size, mine, ess):

@@ -12,6 +12,8 @@ from pathlib import Path
 DATA = Path(os.environ.get("BAYESINF_DATA", Path(__file__).parents[2] / "shared" / "data"))
 #: Samplers are compared at this many effective draws.
 ESS = 1000
+#: A peer is asked to match our error on a median, but never with more effective draws than this.
+MOST_ESS = 10_000
 PLAIN_XLA = "--xla_cpu_experimental_ynn_fusion_type= --xla_cpu_multi_thread_eigen=false"
 
 
@@ -87,6 +89,14 @@ def best_of(count, contestant, *arguments):
     """The fastest of several processes, after one that fills the caches."""
     timed(contestant, *arguments)
     return min((timed(contestant, *arguments) for _ in range(count)), key=lambda r: r["process"])
+
+
+def precision_of(marginal):
+    """Its median and sigma, and the independent draws that would give that median's error."""
+    median, (lower, upper) = marginal.median, marginal.interval()
+    sigma = (upper - lower) / 2
+    # The median of n independent draws has the error 1.25 sigma / sqrt(n).
+    return {"median": median, "sigma": sigma, "ess": (1.25 * sigma / median.mc_error) ** 2}
 
 
 def at_equal_ess(result):

@@ -1,12 +1,12 @@
-"""A planet, a battery and a lattice correlator, each as a spec and as a hand-written likelihood.
+"""Problems from five fields, each as a spec and as a peer's hand-written model.
 
 For nested samplers, `prior` maps the unit cube to the parameters. Both it and `log_likelihood` take
-one point or many, with the parameters along the last axis. The first parameter is watched.
+one point or many, with the parameters along the last axis, and the first is the watched one.
+NumPyro gets `numpyro_model`, and is told where to `start`.
 """
 
 import numpy as np
 from harness import DATA
-from scipy import special
 
 
 def log_uniform(u, lower, upper):
@@ -16,7 +16,7 @@ def log_uniform(u, lower, upper):
 class Planet:
     """One planet in the first data set of Nelson et al., arXiv:1806.04683."""
 
-    size, watched, log_evidence = 7, "period", -191.786 * np.log(10)
+    size, watched = 7, "period"
     periods = 39.8107, 44.6684
 
     def __init__(self):
@@ -63,7 +63,7 @@ class Planet:
 class Battery:
     """Two arcs, which can change places, and a finite diffusion."""
 
-    size, watched, log_evidence = 8, "R1", None
+    size, watched = 8, "R1"
     ranges = dict.fromkeys(("R1", "R2", "R0", "W"), (1e-4, 1))
     ranges |= {"C1": (0.01, 1000), "C2": (0.01, 1000), "tau": (1, 1e4), "error": (1e-5, 0.1)}
 
@@ -95,7 +95,7 @@ class Battery:
 class Lattice:
     """Two states in a folded correlator. The signs of their amplitudes give four modes."""
 
-    size, watched, log_evidence = 4, "E0", 485.79
+    size, watched = 4, "E0"
 
     def __init__(self):
         rows = np.loadtxt(DATA / "fits/lattice_etas.data", usecols=range(1, 65))
@@ -105,22 +105,94 @@ class Lattice:
         self.whitening = np.linalg.inv(np.linalg.cholesky(self.covariance))
         self.log_scale = np.log(np.diag(self.whitening) / np.sqrt(2 * np.pi)).sum()
 
-    def correlator(self, xp, ground, step, first, second):
+    def correlator(self, ground, step, first, second):
         def state(a, energy):
-            return a**2 * (xp.exp(-energy * self.t) + xp.exp(-energy * (64 - self.t)))
+            return a**2 * (np.exp(-energy * self.t) + np.exp(-energy * (64 - self.t)))
 
         return state(first, ground) + state(second, ground + step)
 
     def model(self, bi):
         steps = (bi.Parameter(name, bi.LogNormal(0.5, np.e)) for name in ("E0", "step"))
         amplitudes = (bi.Parameter(name, bi.Normal(0, 1)) for name in ("a0", "a1"))
-        expected, errors = self.correlator(np, *steps, *amplitudes), bi.Covariance(self.covariance)
+        expected, errors = self.correlator(*steps, *amplitudes), bi.Covariance(self.covariance)
         return bi.Model(bi.Measurements("G", self.mean, errors=errors, expected=expected))
 
     def prior(self, u):
-        z = special.ndtri(u)
+        from scipy.special import ndtri
+
+        z = ndtri(u)
         return np.concatenate([0.5 * np.exp(z[..., :2]), z[..., 2:]], axis=-1)
 
-    def log_likelihood(self, p, xp=np):
-        pulls = (self.mean - self.correlator(xp, *p.T[..., None])) @ self.whitening.T
+    def log_likelihood(self, p):
+        pulls = (self.mean - self.correlator(*p.T[..., None])) @ self.whitening.T
         return self.log_scale - (pulls**2).sum(-1) / 2
+
+
+class Lines:
+    """Three gamma lines in a germanium spectrum, with one shift and one width, on a slope."""
+
+    watched, energies = "area 0", (238.632, 240.986, 241.997)
+
+    def __init__(self):
+        path = DATA / "spectra/hpge_238_kev.csv"
+        low, high, self.counts = np.loadtxt(path, delimiter=",", skiprows=1).T
+        self.edges = np.append(low, high[-1])
+        self.start = {"shift": 0.0, "width": 0.5, "fall": 150.0, "background": self.counts.sum()}
+        self.start |= {"area 0": 5000.0, "area 1": 500.0, "area 2": 1000.0}
+
+    def model(self, bi):
+        shift = bi.Parameter("shift", bi.Normal(0, 0.5))
+        width = bi.Parameter("width", bi.Uniform(0.1, 2))
+        fall = bi.Parameter("fall", bi.LogUniform(10, 1e4))
+        spectrum = bi.Parameter("background", bi.Flat(0)) * bi.Exponential(fall)
+        for i, energy in enumerate(self.energies):
+            spectrum += bi.Parameter(f"area {i}", bi.Flat(0)) * bi.Normal(energy + shift, width)
+        return bi.Model(bi.Counts("counts", self.counts, spectrum.binned(self.edges)))
+
+    def numpyro_model(self, numpyro, jnp, special):
+        dist, edges = numpyro.distributions, self.edges
+        shift = numpyro.sample("shift", dist.Normal(0, 0.5))
+        width = numpyro.sample("width", dist.Uniform(0.1, 2))
+        fall = numpyro.sample("fall", dist.LogUniform(10, 1e4))
+        names = "background", "area 0", "area 1", "area 2"
+        background, *areas = (numpyro.sample(name, dist.HalfNormal(1e7)) for name in names)
+        lines = jnp.diff(special.ndtr((edges - np.array(self.energies)[:, None] - shift) / width))
+        slope = jnp.diff(jnp.exp((edges[0] - edges) / fall))
+        expected = jnp.array(areas) @ lines + background * slope / slope.sum()
+        numpyro.factor("counts", self.counts @ jnp.log(expected) - expected.sum())
+
+
+class Decays:
+    """20,000 simulated events in mass and decay time, each with its own resolution."""
+
+    watched, count = "lifetime", 20_000
+
+    def __init__(self):
+        from events import problem
+
+        self.spec, _, self.start = problem("mass and time", self.count)
+
+    def model(self, bi):
+        return self.spec
+
+    def numpyro_model(self, numpyro, jnp, special):
+        m, t, dt = (self.spec.observations["decays"].fitted[k] for k in ("m", "t", "dt"))
+        p, ndtr = {}, special.ndtr
+        for name, parameter in self.spec.parameters.items():
+            ends = float(parameter.prior.lower), min(float(parameter.prior.upper), 5 * self.count)
+            p[name] = numpyro.sample(name, numpyro.distributions.Uniform(*ends))
+        sigma, mass, width, fall = p["scale"] * dt, p["mass"], p["width"], p["fall"]
+
+        def decay(tau):
+            def lag(t):
+                tail = special.erfc((sigma / tau - t / sigma) / np.sqrt(2)) / 2
+                return jnp.exp((sigma / tau) ** 2 / 2 - t / tau) * tail
+
+            return lag(t) / tau / (ndtr(10 / sigma) - lag(10) - ndtr(-1 / sigma) + lag(-1))
+
+        peak = jnp.exp(-(((m - mass) / width) ** 2) / 2) / (width * np.sqrt(2 * np.pi))
+        peak = peak / (ndtr((5.5 - mass) / width) - ndtr((5.1 - mass) / width))
+        slope = jnp.exp((5.1 - m) / fall) / (-fall * jnp.expm1(-0.4 / fall))
+        each = p["signal"] * peak * decay(p["lifetime"])
+        each += p["background"] * slope * decay(p["short"])
+        numpyro.factor("decays", jnp.log(each).sum() - p["signal"] - p["background"])

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 NAMES = """
-fits features scaling sideband evidence priors curves events spectra pulls workspaces toys outside
+real fits features scaling sideband evidence priors curves events pulls workspaces toys outside
 """.split()
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# The workers of pytest fill the cores, and idle threads of BLAS would spin beside them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

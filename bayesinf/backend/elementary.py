@@ -1,4 +1,4 @@
-"""exp, log, sin, erfc and their kin as plain arithmetic, so that LLVM can do several points at once.
+"""exp, log, sin, erfc and their kin as plain arithmetic, so that LLVM can vectorise their loops.
 
 A call into the C library stops a loop from being vectorised, and is most of the cost of a
 likelihood over many points. exp, log and log1p are good to two units in the last place, and the

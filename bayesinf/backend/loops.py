@@ -92,7 +92,9 @@ def _joining(function: Any) -> _Formula:
 
 
 def _of_float(function: Any) -> _Formula:
-    return lambda write, *parts: write.call(function, *(write.cast(x, numba.float64) for x in parts))
+    return lambda write, *parts: write.call(
+        function, *(write.cast(x, numba.float64) for x in parts)
+    )
 
 
 def _extreme(is_beyond: Any) -> _Formula:

@@ -15,8 +15,8 @@ from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.spec.arrays import Array
 
 _CALL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, *[ctypes.c_void_p] * 4)
-# The most work of one native call, about 10 ms, so that Ctrl-C is heard. And the least that is worth
-# sharing between the cores.
+# The most work of one native call, about 10 ms, so that Ctrl-C is heard. And the least that is
+# worth sharing between the cores.
 _WORK_PER_CALL, _WORTH_SHARING = 10_000_000, 1_500_000
 # The work of calling the kernel at all, and of the bounds of one coordinate.
 _WORK_OF_A_CALL, _WORK_OF_A_COORDINATE = 150, 6

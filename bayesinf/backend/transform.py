@@ -115,12 +115,13 @@ class Transform:
     def coordinates(self, x: Array) -> Array:
         """The inverse of `constrain`."""
         step = x - self.anchor
+        u = np.where(self.is_linear, step, 0.0)
         with np.errstate(all="ignore"):
-            u = np.where(self.is_linear, step, 0.0)
-            for sign, bound in (1, self.lower), (-1, self.upper):
-                change = step / (self.anchor - bound)
-                near = np.log((x - bound) / (self.anchor - bound))
-                u = u + sign * np.where(change < -_NEAR_ANCHOR, near, np.log1p(change))
+            for sign, bounds in (1, self.lower), (-1, self.upper):
+                own = np.flatnonzero(np.isfinite(bounds))
+                change = step[..., own] / (gap := (self.anchor - bounds)[own])
+                near = np.log((x[..., own] - bounds[own]) / gap)
+                u[..., own] += sign * np.where(change < -_NEAR_ANCHOR, near, np.log1p(change))
         return u
 
     def slope(self, x: Array) -> Array:

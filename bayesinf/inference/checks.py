@@ -112,7 +112,7 @@ def annealed_evidence(space: Space, run: Run, rng: np.random.Generator) -> Integ
             return None
     count = _ANNEALED * int(np.ceil(max(1.5 * (1 / ess - 1 / _ANNEALED) / EVIDENCE_ERROR**2, 4)))
     sample = _annealed(annealing, centre, count, rng)
-    return Integral(np.logaddexp.reduce(sample.log_weights) - np.log(count), sample.shares - 1)
+    return Integral(sample.log_total - np.log(count), sample.shares - 1)
 
 
 def tempered_particles(survey: Survey, rng: np.random.Generator) -> tuple[Survey, Array]:

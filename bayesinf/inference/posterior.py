@@ -108,7 +108,7 @@ def pooled(parts: Sequence[tuple[Sample, Integral]]) -> tuple[Sample, Integral]:
     """The samples of exclusive hypotheses as one, each with the weight of its integral."""
     log_weights = []
     for sample, integral in parts:
-        own = sample.log_weights - np.logaddexp.reduce(sample.log_weights)
+        own = sample.log_weights - sample.log_total
         # Each batch is weighed by its own integral, which carries that error into every result.
         batches = (
             np.fmax(1 + integral.deviations - integral.deviations.mean(), 1e-3) / sample.shares

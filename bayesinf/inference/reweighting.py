@@ -14,7 +14,7 @@ from bayesinf.inference.search.modes import mode_at
 from bayesinf.inference.search.scans import Unresolved
 from bayesinf.inference.search.survey import Diverges, Survey, TooNarrow, survey_from
 from bayesinf.inference.search.tails import march
-from bayesinf.inference.settings import PRECISE
+from bayesinf.inference.settings import LIMIT_ERROR, PRECISE
 from bayesinf.inference.target import Frame, Priors, Space, Target
 from bayesinf.spec.arrays import Array
 
@@ -25,6 +25,12 @@ _UNSEEN = 1e-4
 _MOST_MARCHED = 12
 # The search of the new posterior sets out from the highest of so many of its points.
 _STARTS = 64
+# A ratio of priors has no tail if it stays below this many times its weighted mean.
+_BOUNDED = 5.0
+# A sample that keeps this share of its effective points keeps its precision where no prior changed.
+_AS_EFFECTIVE = 0.8
+# So many points are plenty to show that a sample lies in a single smooth peak.
+_PLENTY = 4096
 
 
 def reweight(
@@ -47,7 +53,7 @@ def reweight(
         ess: The fewest effective points to accept.
         rng: The source of randomness.
     """
-    sample = _weighted(old, log_ratio, ess)
+    sample = _weighted(old, log_ratio, changed, ess)
     if sample is None:
         return None
     likeliest = sample.x[sample.resampled(_STARTS, rng)]
@@ -65,7 +71,7 @@ def reweight(
         return None
     if not _is_covered(before, surveyed, sample, changed):
         return None
-    shift = np.logaddexp.reduce(sample.log_weights) - np.logaddexp.reduce(old.sample.log_weights)
+    shift = sample.log_total - old.sample.log_total
     moved = sample.shares - old.sample.shares
 
     def integrate() -> Integral | None:
@@ -79,34 +85,41 @@ def reweight(
     return replace(new, frame=surveyed.space.frame, modes=surveyed.modes, tails=surveyed.tails)
 
 
-def _weighted(old: Posterior, log_ratio: Array, ess: float) -> Sample | None:
+def _weighted(old: Posterior, log_ratio: Array, changed: Array, ess: float) -> Sample | None:
     log_weights = old.sample.log_weights + log_ratio
     keep = log_weights > -np.inf
     if np.isnan(log_weights).any() or keep.sum() < ess:
         return None
-    sample = Sample(old.sample.x[keep], log_weights[keep], old.sample.batch[keep])
+    rows = slice(None) if keep.all() else keep
+    sample = Sample(old.sample.x[rows], log_weights[rows], old.sample.batch[rows])
     effective = 1 / (sample.weights @ sample.weights)
     # Weights with no tail need no smoothing, and a Pareto fit to them means nothing.
-    if sample.weights.max() * effective > 5:
+    if sample.weights @ np.exp(log_ratio[rows] - log_ratio.max()) < 1 / _BOUNDED:
         from arviz_stats.base import array_stats  # It takes a third of a second.
 
         smoothed, k = array_stats.psislw(-sample.log_weights)
         if not k <= PARETO_K:
             return None
-        total = np.logaddexp.reduce(sample.log_weights) - np.logaddexp.reduce(smoothed)
+        total = sample.log_total - np.logaddexp.reduce(smoothed)
         sample = replace(sample, log_weights=smoothed + total)
     if old.is_correlated and old.diagnostics is not None:
         effective *= min(1, old.diagnostics.ess / old.diagnostics.draws) * 2
     if effective < ess:
         return None
-    is_small = not old.is_correlated and sample.x.shape[1] <= PRECISE
-    if is_small and max(Ranked(sample, column).limit_error() for column in sample.x.T) > 0.005:
-        return None
-    return sample
+    if old.is_correlated or sample.x.shape[1] > PRECISE:
+        return sample
+    is_as_effective = effective * (old.sample.weights @ old.sample.weights) > _AS_EFFECTIVE
+    columns = sample.x.T[changed] if is_as_effective else sample.x.T
+    is_precise = all(Ranked(sample, column).limit_error() <= LIMIT_ERROR for column in columns)
+    return sample if is_precise else None
 
 
 def _is_covered(before: Priors, new: Survey, sample: Sample, changed: Array) -> bool:
-    after, u = new.space.target.priors, new.space.coordinates(sample.x)
+    after, few = new.space.target.priors, sample
+    if new.landscape.is_smooth:
+        rows = slice(None, None, 1 + len(sample.x) // _PLENTY)
+        few = Sample(sample.x[rows], sample.log_weights[rows], sample.batch[rows])
+    u = new.space.coordinates(few.x)
     total = np.logaddexp.reduce([mode.log_mass for mode in new.modes])
     for found in new.landscape.scans:
         # A plateau has no mode, so each stretch of a rough scan must hold some of the points.
@@ -120,11 +133,11 @@ def _is_covered(before: Priors, new: Survey, sample: Sample, changed: Array) -> 
     for mode in new.modes:
         share = np.exp(mode.log_mass - total)
         near = np.linalg.norm(mode.shape.whiten(u), axis=1) < reach
-        if share > _UNSEEN and (sample.weights @ near < share / 30 or near.sum() < 30):
+        if share > _UNSEEN and (few.weights @ near < share / 30 or near.sum() < 30):
             return False
     for position in changed.tolist():
         x = sample.x[:, position]
-        width = np.diff(Ranked(sample, x).value_at(np.array([0.16, 0.84])))[0] / 2
+        width = np.diff(Ranked(few, few.x[:, position]).value_at(np.array([0.16, 0.84])))[0] / 2
         for upper, was, now in (
             (False, before.lower, after.lower),
             (True, before.upper, after.upper),

@@ -26,10 +26,9 @@ def largest_terms(terms: Array) -> Array:
 def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     """The error of a sum of positive terms, of which the `largest_terms` may be much.
 
-    Then a larger one may yet be undrawn, and the batches would not scatter for it. Evenly spaced
-    batches can also agree by chance, and all miss a few of the terms at the edge of a region.
+    Then a larger one may yet be undrawn, and the batches would not scatter for it.
     """
-    error = np.hypot(np.maximum(error, largest.max(0)), _EDGE_TERMS * largest.min(0))
+    error = np.maximum(error, largest.max(0))
     return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
 
 
@@ -61,6 +60,11 @@ class Sample:
         weights = np.exp(self.log_weights - self.log_weights.max())
         return weights / weights.sum()
 
+    @property
+    def log_total(self) -> float:
+        """The logarithm of the sum of the weights, as they were given."""
+        return float(self.log_weights.max() - np.log(self.weights.max()))
+
     @cached_property
     def shares(self) -> Array:
         """The weight of each batch, with a mean of 1."""
@@ -77,7 +81,9 @@ class Sample:
         mean = self.weights @ (values - origin)
         residuals = values - origin - mean
         terms, error = self.weights * np.abs(residuals), batch_error(self.by_batch(residuals))
-        return origin + mean, float(with_rare_terms(error, largest_terms(terms), terms.sum()))
+        error = with_rare_terms(error, largest := largest_terms(terms), terms.sum())
+        # Evenly spaced batches can agree by chance, and all miss a few terms at a region's edge.
+        return origin + mean, float(np.hypot(error, _EDGE_TERMS * largest.min()))
 
     def resampled(self, count: int, rng: np.random.Generator) -> Array:
         """The indices of equally weighted draws, in random order."""

@@ -10,6 +10,8 @@ import numpy as np
 ESS, GUIDING_ESS = 1000, 400
 #: Up to this many coordinates, sampling goes on until the finer targets of precision are met.
 PRECISE = 6
+#: The relative error of a limit that is promised for them.
+LIMIT_ERROR = 0.005
 #: Those targets, a little inside the promised 0.5 % on a limit and 0.02 dB on a ratio of two.
 FINE_LIMIT_ERROR, FINE_EVIDENCE_ERROR = 0.004, 0.008 * np.log(10) / 10
 #: The error of any other ln evidence, a little inside the promised 0.2 dB on a ratio of two.

@@ -51,6 +51,10 @@ _MARGIN = 2
 _FEW_PEAKS = 8
 # Without witnesses, a toy's weighted sample must be at least this efficient.
 _EVEN = 0.3
+# From this much work in one evaluation, converged chains would cost more than all else in a fit.
+_DEAR = 100_000
+# Brief chains show a plain peak if this share of their draws is effective.
+_BRIEF_EFFICIENCY = 0.15
 
 
 def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = False) -> Posterior:
@@ -66,11 +70,19 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
     if may_suit_chains and survey.bend.depth <= BENT:
         if is_small and not needs_sharpening and (found := _about_mode(survey, rng)):
             return _of_weights(survey, found, None, (), ess, rng)
+        is_plain = needs_sharpening and is_smooth and survey.bend.depth <= STRAIGHT
+        is_dear = survey.space.target.density.work > _DEAR
+        if is_plain and is_dear and (found := _with_brief_chains(survey, goal, rng)):
+            return _of_weights(survey, found, None, (NUTS,), ess, rng)
         wanted = max(ess, GUIDING_ESS if is_small or quick else ESS)
         # A mixture can follow a bend only if it can hold all the coordinates that take part.
         is_held = len(survey.bend.coordinates) < MIXTURE_COORDINATES
         has_other_way = is_small or not is_smooth or (survey.bend.depth > STRAIGHT and is_held)
-        rounds = _FIRST_ROUNDS + 2 * (bool(ess) or not is_small) if has_other_way else convergence.MOST_ROUNDS
+        rounds = (
+            _FIRST_ROUNDS + 2 * (bool(ess) or not is_small)
+            if has_other_way
+            else convergence.MOST_ROUNDS
+        )
         with suppress(SamplerFailed):
             run = convergence.converge(survey.space, survey.modes[0].shape, wanted, rng, rounds)
     if run is not None and run.converged:
@@ -143,18 +155,36 @@ def _sharpened(survey: Survey, run: Run, goal: Goal, rng: np.random.Generator) -
     return found if _suffices(found, goal) else None
 
 
+def _with_brief_chains(survey: Survey, goal: Goal, rng: np.random.Generator) -> Weighted | None:
+    """The same from a few draws, if they show no trouble. Most of the work is then the sample's."""
+    try:
+        run = convergence.brief(survey.space, survey.modes[0].shape, rng)
+    except SamplerFailed:
+        return None
+    seen = run.diagnostics
+    if seen.divergences or len(run.beyond) or seen.ess < _BRIEF_EFFICIENCY * seen.draws:
+        return None
+    found = _sharpened(survey, run, goal, rng)
+    return found if found and checks.agree(survey.space, run, found.sample) else None
+
+
 def _by_mixture(survey: Survey, u: Array, goal: Goal, rng: np.random.Generator) -> Weighted | None:
     """A weighted sample that holds ever more coordinates, until its witnesses u are content."""
     sound, everything = [], np.arange(survey.space.size)
+    is_plain = survey.landscape.weighty <= _FEW_PEAKS and survey.bend.depth <= STRAIGHT
     # The finer targets take many points, which cost far less if nothing has to be solved for.
-    if goal.is_fine and survey.landscape.weighty <= _FEW_PEAKS and survey.bend.depth <= STRAIGHT:
+    if goal.is_fine and is_plain:
         proposal = mixtures.proposal(survey, everything, rng)
         assert proposal is not None
         witnesses = Witnesses.of(proposal.integrand, u)
         found = importance.weighted_sample(*proposal, witnesses, _aiming_higher(goal), rng, True)
         if _suffices(found, goal):
             return found
-    for held in mixtures.splits(survey, everything[:0], rng):
+    splits = mixtures.splits(survey, everything[:0], rng)
+    # Solving for a few coordinates costs ten times as much as drawing them, and gains less.
+    if is_plain and not goal.is_fine and 2 * len(splits[0]) > len(everything) == len(splits[-1]):
+        splits.insert(0, splits.pop())
+    for held in splits:
         if (proposal := mixtures.proposal(survey, held, rng)) is None:
             continue
         witnesses = Witnesses.of(proposal.integrand, u)

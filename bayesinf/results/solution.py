@@ -152,10 +152,14 @@ class Solution:
 
 def solve(model: Model, request: Request, progress: bool | None) -> Solution:
     """Fit a model, with arguments that are checked."""
-    plan, posterior = stages.sample(model, request, progress)
+    return solution_of(*stages.sample(model, request, progress), request)
+
+
+def solution_of(plan: Plan, posterior: Posterior, request: Request) -> Solution:
+    """The record of a sampled posterior. One that cannot be trusted raises."""
     posterior = earlier_fits.with_their_errors(plan, posterior, request.seed)
     walls = refusals.walls(plan, posterior.beyond)
-    found = Solution(model, request.seed, plan, posterior, walls, request.ess, request=request)
+    found = Solution(plan.plain, request.seed, plan, posterior, walls, request.ess, request=request)
     if posterior.failure:
         raise ConvergenceError(refusals.unconverged(plan, posterior), found)
     return found

@@ -282,10 +282,14 @@ class Component:
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields replaced by values in their stored form."""
+        new = self._unchecked(**changes)
+        new.check()
+        return new
+
+    def _unchecked(self, **changes: Any) -> Self:
         new = copy(self)
         vars(new).clear()
         new._set(**self.arguments | changes, **self.noted)
-        new.check()
         return new
 
     @cached_property

@@ -11,8 +11,11 @@ import numpy as np
 import pandas as pd
 
 from bayesinf.errors import SpecError
+from bayesinf.fitting.stages import Request
+from bayesinf.inference.settings import ESS
 from bayesinf.results.estimate import Estimate
-from bayesinf.results.fit import Fit, fit
+from bayesinf.results.fit import Fit
+from bayesinf.results.solution import solve
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate, evaluate_at, names
@@ -39,7 +42,8 @@ def asimov_band(model: Model, name: str, truth: Truth, level: float, seed: int) 
 
     def fitted(signal: float) -> Fit:
         expected = (o.at_expectation(point | {name: signal}) for o in model.observations.values())
-        return fit(model.with_observations(expected), seed)
+        # The band is approximate, so the finer precision would be wasted on it.
+        return Fit(solve(model.with_observations(expected), Request(seed, ESS, quick=True), None))
 
     central = fitted(0.0)
     median = float(central[name].upper_limit(level))

@@ -30,8 +30,9 @@ from bayesinf.spec.parameter import Parameter
 from bayesinf.studies.arguments import SIGMAS, attributes, band_of, scalar_name
 from bayesinf.studies.asimov_band import asimov_band
 from bayesinf.studies.fingerprint import fingerprint
-from bayesinf.studies.jobs import Misuse, Statistic
+from bayesinf.studies.jobs import Case, Misuse, Statistic
 from bayesinf.studies.runner import Options, Study, run
+from bayesinf.studies.sharing import BLOCK, Pilots, can_share
 from bayesinf.studies.toys import Truth
 
 MOST_TOYS = 10_000_000
@@ -77,9 +78,19 @@ def _toys(
     for observation in model.observations.values():
         observation.require_simulable()
 
-    def make(seed: int, index: int) -> Model:
-        which, toy = divmod(index, n)
+    may_share = can_share(model)
+
+    @lru_cache(64)  # A pilot is a toy too.
+    def drawn(seed: int, which: int, toy: int) -> Model:
         return truths[which].toy(np.random.default_rng([seed, which, toy]))
+
+    @lru_cache(1)
+    def pilots(seed: int, which: int, first: int) -> Pilots | None:
+        return Pilots.of(lambda i: drawn(seed, which, first + i)) if may_share else None
+
+    def make(seed: int, index: int) -> Case:
+        which, toy = divmod(index, n)
+        return Case(drawn(seed, which, toy), pilots(seed, which, toy - toy % BLOCK))
 
     def label(index: int) -> str:
         which, toy = divmod(index, n)
@@ -217,9 +228,9 @@ def bootstrap(model: Model, statistic: Statistic, n: int, **options: Any) -> pd.
     """
     observations = require_model(model, "bootstrap").observations.values()
 
-    def make(seed: int, index: int) -> Model:
+    def make(seed: int, index: int) -> Case:
         rng = np.random.default_rng([seed, index])
-        return model.with_observations(o.resampled(rng) for o in observations)
+        return Case(model.with_observations(o.resampled(rng) for o in observations))
 
     make(0, 0)  # What cannot be resampled is an error of the study.
     study = Study(statistic, _check_count(n), make, str, {"model": model, "truth": "bootstrap"})
@@ -245,7 +256,9 @@ def scan(models: Mapping[Any, Model], statistic: Statistic, **options: Any) -> p
         return fingerprint([names[index], model_at(index)]).rounded()
 
     about = {"truth": "scan"}
-    study = Study(statistic, len(names), lambda _, i: model_at(i), label, about, of_toys=False)
+    study = Study(
+        statistic, len(names), lambda _, i: Case(model_at(i)), label, about, of_toys=False
+    )
     table = run(study, Options.of(options))
     coordinates = getattr(models, "coordinates", {})
     table = pd.concat([pd.DataFrame([coordinates.get(name, {}) for name in names]), table], axis=1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bayesinf.results.fit import Fit
 from bayesinf.results.solution import solve
 from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Outcome, Row
+from bayesinf.studies.sharing import Pilots, from_shared_sample
 
 type Statistic = Callable[[Fit], Any]
 
@@ -24,6 +25,18 @@ _ROUNDING = 1e-6
 
 class Misuse(SpecError):
     """A mistake in the study as a whole, which must not pass for a failure of each of its fits."""
+
+
+class Case(NamedTuple):
+    """A model to fit, and for a toy the pilots of a sample that it may share."""
+
+    model: Model
+    pilots: Pilots | None = None
+
+    @property
+    def digest(self) -> bytes:
+        own = self.model.lasting_digest
+        return own if self.pilots is None else sha256(own + self.pilots.digest).digest()
 
 
 @dataclass(frozen=True)
@@ -38,17 +51,22 @@ class Job:
     seed: int
     quick: bool
 
-    def outcome(self, model: Model) -> Outcome:
+    def outcome(self, case: Case) -> Outcome:
+        model, pilots = case
         seed = int.from_bytes(sha256(b"%d" % self.seed + model.lasting_digest).digest()[:6])
+        request = Request(seed, quick=self.quick)
         try:
-            fit = Fit(solve(model, Request(seed, quick=self.quick), False))
+            shared = pilots and from_shared_sample(model, request, pilots, self.seed)
+            fit = Fit(shared or solve(model, request, False))
             row = _as_row(self.statistic(fit))
         except Misuse:
             raise
         except BayesinfError as error:
             return failure(error)
         sample = fit.posterior.sample
-        return Outcome(row, sha256(sample.x.tobytes() + sample.log_weights.tobytes()).hexdigest())
+        return Outcome(
+            row, sha256(sample.x[-100:].tobytes() + sample.log_weights.tobytes()).hexdigest()
+        )
 
 
 def failure(error: Exception) -> Outcome:

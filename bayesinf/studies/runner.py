@@ -14,10 +14,9 @@ from bayesinf.errors import SpecError
 from bayesinf.fitting.arguments import check_seed
 from bayesinf.report import files
 from bayesinf.report.progress import Progress, check_progress
-from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Checkpoint, Identity, Outcome
 from bayesinf.studies.fingerprint import fingerprint, variables_of
-from bayesinf.studies.jobs import Job, Misuse, Statistic, agree, failure
+from bayesinf.studies.jobs import Case, Job, Misuse, Statistic, agree, failure
 from bayesinf.studies.workers import Batch, Finished, Workers, can_be_sent
 
 # Seconds of work in one task, and the least that makes it worth starting other processes.
@@ -57,7 +56,7 @@ class Study:
     Attributes:
         statistic: A function of a fit.
         count: The number of models.
-        make: Gives a model, from the study's seed and an index.
+        make: Gives a model to fit, from the study's seed and an index.
         label: Names the model at an index, for a checkpoint.
         about: All else that the models depend on, by the words for it.
         of_toys: Toys are fitted less precisely, and those with equal data only once.
@@ -65,7 +64,7 @@ class Study:
 
     statistic: Statistic
     count: int
-    make: Callable[[int, int], Model]
+    make: Callable[[int, int], Case]
     label: Callable[[int], str]
     about: Mapping[str, Any]
     of_toys: bool = True
@@ -142,15 +141,15 @@ class _Run:
             self.outcomes[stored[0]] = stored[1]
             return stored[0]
         try:
-            model = study.make(self.job.seed, index)
+            case = study.make(self.job.seed, index)
         except SpecError as error:
             return self._unmade(index, error)
-        key = model.lasting_digest if study.of_toys else label.encode()
+        key = case.digest if study.of_toys else label.encode()
         if store:
             store.label(label, key)
         if key not in self.outcomes:
             self.outcomes[key] = None
-            self._fit(key, model, left=(study.count - index) * len(self.outcomes) / (index + 1))
+            self._fit(key, case, left=(study.count - index) * len(self.outcomes) / (index + 1))
         return key
 
     def _unmade(self, index: int, error: SpecError) -> bytes:
@@ -163,27 +162,27 @@ class _Run:
         """Fit one finished model again, since a statistic may read what no fingerprint shows."""
         self.is_verified = True
         try:
-            model = self.study.make(self.job.seed, index)
+            case = self.study.make(self.job.seed, index)
         except SpecError:
             return
         # The toy is another one if it comes from other draws of a fit, or another processor.
-        is_same = model.lasting_digest == key or not self.study.of_toys
-        if self.store and is_same and not agree(stored, self.job.outcome(model)):
+        is_same = case.digest == key or not self.study.of_toys
+        if self.store and is_same and not agree(stored, self.job.outcome(case)):
             raise self.store.foreign("statistic, as one fit that was made again has shown")
 
-    def _fit(self, key: bytes, model: Model, left: float) -> None:
+    def _fit(self, key: bytes, case: Case, left: float) -> None:
         self.waiting += 1
         if self.workers is not None:
-            self.batch[key] = model
+            self.batch[key] = case
             if len(self.batch) * self.seconds >= _TASK:
                 self._flush(last=False)
             return
         start = monotonic()
-        outcome = self.job.outcome(model)
+        outcome = self.job.outcome(case)
         self._keep(Finished({key: outcome}, monotonic() - start))
         # The first fit compiles, for the workers too, so only the later ones tell the cost.
         is_worth = cores() > 1 and self.fitted > 1 and self.seconds * left > _WORTH_WORKERS
-        if is_worth and can_be_sent(model.functions):
+        if is_worth and can_be_sent(case.model.functions):
             self.workers = Workers(None, self.job, self._keep)
 
     def _keep(self, finished: Finished) -> None:

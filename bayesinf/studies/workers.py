@@ -11,11 +11,10 @@ import cloudpickle
 
 from bayesinf.backend.cores import core_limit, cores
 from bayesinf.errors import BayesinfError, SpecError
-from bayesinf.spec.model import Model
 from bayesinf.studies.checkpoint import Outcome
-from bayesinf.studies.jobs import Job
+from bayesinf.studies.jobs import Case, Job
 
-type Batch = dict[bytes, Model]
+type Batch = dict[bytes, Case]
 
 # The local pool is started afresh this often, before its deaths are taken for no accident.
 _MOST_DEATHS = 4
@@ -42,9 +41,9 @@ def _work(task: bytes) -> Finished:
     job, batch = pickle.loads(task)
     token, outcomes, seconds = core_limit.set(1), {}, float("inf")
     try:
-        for key, model in batch.items():
+        for key, case in batch.items():
             start = monotonic()
-            outcomes[key] = job.outcome(model)
+            outcomes[key] = job.outcome(case)
             seconds = min(seconds, monotonic() - start)
     except Exception as error:
         error.add_note(f"In a worker:\n{traceback.format_exc()}")
@@ -87,7 +86,7 @@ class Workers:
         try:
             task = cloudpickle.dumps((self._job, batch))
         except Exception as error:  # Each object chooses its own way to refuse.
-            calls = any(model.functions for model in batch.values())
+            calls = any(case.model.functions for case in batch.values())
             what = "the statistic or an outside function" if calls else "the statistic"
             raise SpecError(f"{what} cannot be sent to another process: {error}") from None
         self._send(task)

@@ -39,7 +39,9 @@ def bridge(
     heights = np.split(chains.log_density.ravel(), 2)
     stride = 1 + len(halves[0]) // 20_000
     drawn, proposed = list[Array](), list[Array]()
-    others = zip(halves[::-1], np.split(chains.gradient.reshape(chains.flat.shape), 2)[::-1], strict=True)
+    others = zip(
+        halves[::-1], np.split(chains.gradient.reshape(chains.flat.shape), 2)[::-1], strict=True
+    )
     for own, own_height, (other, slopes) in zip(halves, heights, others, strict=True):
         other = other[::stride]
         if chains.statistics["hit_wall"].mean() > 0.002:

@@ -23,6 +23,8 @@ _ACCEPTANCES = (0.85, 0.94, 0.975, 0.993, 0.999)
 _CAREFUL, _LONG = 2, 20_000
 # The chains start whitened, so they have little but the size of their steps to learn.
 _FIRST_TUNING, _CAREFUL_TUNING = 100, 150
+# The tuning and the draws of each chain that is only a witness of a dear density.
+_BRIEF_TUNING, _BRIEF_DRAWS = 30, 48
 # In many coordinates, the first so many draws of each chain teach the later ones their skews.
 _PILOT = 160
 # A posterior may be near normal if this share of the draws is effective. With that share of
@@ -154,8 +156,8 @@ def converge(
             kept, caution = None, caution + (not smooth) + many
             tune = min(2 * tune, 1000) if smooth else max(tune, _CAREFUL_TUNING)
             shortfall = min(_MARGIN * ess / max(found.ess, 1), 1.6)
-            draws = min(shortfall * found.draws / CHAINS, most, max(ess, 2000))
-            draws = _whole(max(draws, usual))
+            again = min(shortfall * found.draws / CHAINS, most, max(ess, 2000))
+            draws = _whole(max(again, usual))
         # Trajectories that graze a wall are thrown far off, unless their steps are small.
         caution = max(caution, int(is_large and chains.statistics["hit_wall"].any()))
         shape = refitted(shape, chains)
@@ -165,6 +167,15 @@ def converge(
         stepping = Stepping(_ACCEPTANCES[caution], is_easy and not whitening.scales.any())
         starts = chains.flat[rng.integers(found.draws, size=64)]
     return run
+
+
+def brief(space: Space, shape: Gaussian, rng: np.random.Generator) -> Run:
+    """Chains that are too short to be an answer, but can guide and check one about a plain peak."""
+    starts, whitening = _first_starts(space, shape, rng), whitening_for(space, shape)
+    stepping = Stepping(_ACCEPTANCES[0], not whitening.scales.any())
+    chains = nuts.run(space, whitening, starts, _BRIEF_TUNING, _BRIEF_DRAWS, stepping, rng)
+    beyond, _ = beyond_wall(space, chains, rng)
+    return Run(chains, shape, diagnose(space, chains), beyond, False, stepping)
 
 
 def persisted(
@@ -204,7 +215,7 @@ def _lengthened(space: Space, run: Run, factor: float, rng: np.random.Generator)
 
 
 def _draws_for_each(size: int) -> float:
-    """The draws of a chain for each effective one that is wanted. The worst R-hat grows with size."""
+    """A chain's draws for each effective one that is wanted. The worst R-hat grows with size."""
     return 0.7 + 0.13 * np.log(max(size / 60, 1))
 
 

@@ -38,6 +38,8 @@ from bayesinf.spec.arrays import Array
 _LIGHTEST = 200.0
 # The most points of one sample, and the most numbers in them.
 _MOST_POINTS, _MOST_NUMBERS = 1 << 21, 30_000_000
+# The work of the first points. Where they are solved for, the search has cost far more already.
+_FIRST_WORK, _FIRST_SOLVED_WORK = 4e7, 1e8
 # The numbers of Students that are tried in turn, for as long as the mixture is poor.
 _STUDENTS = 0, 4, 8, 16, 32
 # A refitted mixture with fewer effective points than this is given up, if a trial is so much work.
@@ -135,7 +137,8 @@ class Sequence:
         self.parts: list[tuple[Array, ...]] = []
         self.beyond = np.empty((0, integrand.space.size))
 
-    def grow(self, witnesses: Witnesses) -> Weighted:
+    def extend(self) -> Array:
+        """Draw the first points, or as many again. Returns those that have no density."""
         begin, held = self.counts * bool(self.parts), len(self.integrand.held)
         self.counts = self.counts + begin
         blocks = []
@@ -154,9 +157,17 @@ class Sequence:
             logs - log_proposal, nan=-np.inf, posinf=-np.inf, neginf=-np.inf
         )
         self.parts.append((found.x, log_weights, batch, values, found.log_density, core))
+        return found.x[~np.isfinite(found.raw)]
+
+    def joined(self) -> tuple[Array, ...]:
+        """x, the log weight, the batch, the held values, the log density and `Points.log_core`."""
+        return tuple(map(np.concatenate, zip(*self.parts, strict=True)))
+
+    def grow(self, witnesses: Witnesses) -> Weighted:
+        failed = self.extend()
         weighted = self._assess(witnesses)
-        if (failed := ~np.isfinite(found.raw)).any():
-            self._note_walls(found.x[failed], weighted.sample)
+        if len(failed):
+            self._note_walls(failed, weighted.sample)
         return replace(weighted, beyond=self.beyond)
 
     def _note_walls(self, x: Array, sample: Sample) -> None:
@@ -175,17 +186,12 @@ class Sequence:
         self.beyond = x[space.evaluate(inner).log_density > least]
 
     def _assess(self, witnesses: Witnesses) -> Weighted:
-        x, log_weights, batch, values, heights, core = map(
-            np.concatenate, zip(*self.parts, strict=True)
-        )
+        x, log_weights, batch, values, heights, core = self.joined()
         keep = log_weights > log_weights.max() - _LIGHTEST
         if not keep.any():
             keep, log_weights = ~keep, np.full(len(x), -1e300)
         sample = Sample(x[keep], log_weights[keep], batch[keep])
-        log_total = log_weights.max() - np.log(sample.weights.max())
-        error = batch_error(deviations := sample.shares - 1) + 1e-300
-        widened = with_rare_terms(error, largest_terms(sample.weights), np.ones(()))
-        evidence = Integral(log_total - np.log(len(x)), deviations / error * widened)
+        evidence = evidence_of(sample, len(x))
         core_total = core.max() + np.log(np.exp(core - core.max()).sum())
         ratios = witnesses.log_core - log_mixture(self.mixture, witnesses.values) - core_total
         doubts = np.exp(np.fmin(np.nan_to_num(ratios, nan=-np.inf), 50))
@@ -194,10 +200,18 @@ class Sequence:
         )
 
 
+def evidence_of(sample: Sample, drawn: int) -> Integral:
+    """The mean weight of all the points that were drawn, of which the sample kept the heavier."""
+    error = batch_error(deviations := sample.shares - 1) + 1e-300
+    widened = with_rare_terms(error, largest_terms(sample.weights), np.ones(()))
+    return Integral(sample.log_total - np.log(drawn), deviations / error * widened)
+
+
 def first_count(integrand: Integrand) -> int:
     # In one dimension the error falls as 1/n, so more points are well worth their time.
     most = 131_072 if integrand.space.size == 1 else 16_384
-    return integrand.space.target.affordable(4e7 / integrand.cost, 4096, most)
+    work = _FIRST_WORK if integrand.cost == 1 else _FIRST_SOLVED_WORK
+    return integrand.space.target.affordable(work / integrand.cost, 4096, most)
 
 
 def most_points(integrand: Integrand, work: float) -> int:

@@ -114,8 +114,15 @@ class Landscape:
         sigma = np.linalg.norm(peaks.summit.basis[peak, position])
         own = peaks.log_mass[peak] - np.log(sigma * np.sqrt(2 * np.pi))
         scans = [found for found in self.scans if found.position == position]
+        # The ridge of another peak can pass the same value, and yet tell nothing of this one's.
+        scans = [found for found in scans if not found.is_long or self._passes(found, peak)]
         best = max(scans, key=lambda s: (s.log_marginal(value), s.is_complete), default=None)
         return best if best is not None and best.log_marginal(value) > own - 1 else None
+
+    def _passes(self, found: Scan, peak: int) -> bool:
+        points = np.concatenate([found.cells.u, found.peaks])
+        offsets = points[:, found.position] - self.peaks.summit.u[peak, found.position]
+        return bool(self.peaks.distances(points[np.abs(offsets).argmin()])[peak] < _FLANK)
 
     def add_scan(self, peak: int, position: int, rng: np.random.Generator, complete: bool) -> Scan:
         peaks = self.peaks

@@ -27,6 +27,8 @@ _MAGNITUDES = 10 ** np.arange(-6, 6.1, 0.25)
 _RIPPLE = 0.1
 # A valley or a jump must be this deep, in ln, since each climber stops a little short of its top.
 _VALLEY = 0.3
+# One this deep parts two peaks, where a shallower one is only a saddle of one ridge.
+_DEEP_VALLEY = 3.0
 # One interval can look smooth by chance, so this many on each side of a rough one are halved too.
 _NEIGHBOURS = 3
 # The top of each peak on the line is found in so many steps of the secant method.
@@ -34,7 +36,7 @@ _SECANT_STEPS = 3
 # Before all cells are solved, so many are: the highest on the line, and an even spread.
 _PILOT_PEAKS, _PILOT_SPREAD = 16, 48
 # If a Hessian takes more work than this, a few dips are solved alone, and not with the whole line.
-_DEAR_CELL = 3e5
+_DEAR_CELL = 1e5
 # A smooth peak has less than this share of its mass beyond this many sigmas.
 _OUTSIDE_SHARE, _OUTSIDE_SIGMAS = 1e-4, 8.0
 #: A cell that is higher than the peak by this much, in ln, shows that it was the wrong peak.
@@ -43,6 +45,8 @@ BETTER = 3.0
 _TABLE_ERROR, _MOST_HALVINGS = 1e-3, 40
 # Next to a knot that matters, a fall by more than this may only be a climber that got lost.
 _CLIFF = 10.0
+# Between two cells that are this many times as deep as can matter, only a ripple calls for more.
+_BARREN = 2
 # The most solved cells that are kept: those at peaks, and those that later climbers start from.
 _MOST_PEAKS, _MOST_KEPT = 128, 256
 
@@ -79,6 +83,11 @@ class Scan:
     @property
     def is_smooth(self) -> bool:
         return self.has_one_peak and self.is_compact
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it follows one long ridge or plateau, which no deep valley cuts."""
+        return not self.is_compact and not _has_valley(self.table.logs, MINOR, _DEEP_VALLEY)
 
     def log_marginal(self, value: Array) -> Array:
         return self.table.log_density(value) + self.table.log_integral
@@ -189,10 +198,10 @@ def _with_tops(space: Space, u: Array, position: int, line: Array, sign: int = 1
     return line
 
 
-def _has_valley(logs: Array, depth: float) -> bool:
+def _has_valley(logs: Array, depth: float, least: float = _VALLEY) -> bool:
     """Whether there is one whose rims both lie within some depth of the top."""
     rims = np.minimum(np.maximum.accumulate(logs), np.maximum.accumulate(logs[::-1])[::-1])
-    return bool(((rims > logs + _VALLEY) & (rims > logs.max() - depth)).any())
+    return bool(((rims > logs + least) & (rims > logs.max() - depth)).any())
 
 
 def _has_jump(knots: Array, heights: Array, slopes: Array) -> bool:
@@ -226,6 +235,14 @@ class _Profile:
         order = np.lexsort((-found, knots))
         self.knots, first = np.unique(knots[order], return_index=True)
         self.logs = found[order][first]
+
+    def is_barren(self, knots: Array, heights: Array) -> Array:
+        """Which knots of the line lie in a deep stretch, on which it only rises or only falls."""
+        stretch = np.searchsorted(self.knots, knots)
+        is_turn = ~(np.diff(heights[:-1]) * np.diff(heights[1:]) > 0)
+        turns = np.bincount(stretch[1:-1], is_turn, len(self.knots) + 1)
+        is_deep = np.pad(self.logs < self.logs.max() - _BARREN * DEPTH, 1)
+        return (is_deep[:-1] & is_deep[1:] & (turns == 0))[stretch]
 
     def refine(self) -> None:
         """Halve the intervals that matter, find each top, and follow a ridge past each cliff."""
@@ -323,6 +340,6 @@ def scan(
     is_settled = pilot.is_smooth and not has_dips
     if not complete and (is_settled or profile.highest > peak.log_density[0] + BETTER):
         return pilot
-    profile.add(np.setdiff1d(knots, profile.knots))
+    profile.add(np.setdiff1d(knots[~profile.is_barren(knots, heights)], profile.knots))
     profile.refine()
     return profile.scan(peak, has_jump, True)

@@ -46,7 +46,8 @@ def opposite_mean(sample: Sample, values: Array, circle: Circle) -> Cut:
     spread = spreads.mean(0)
     excess = spreads - spreads[:, [spread.argmin()]]
     noise = batch_error(excess - np.outer(sample.shares, excess.mean(0)))
-    tied = excess.mean(0) <= _TIED * noise + 1e-14
+    # Evenly spaced batches can all miss the same point or two, and do not scatter for that.
+    tied = excess.mean(0) <= _TIED * noise + sample.weights.max()
     if tied.all():  # It is flat, as far as can be told, so its centre could be anywhere.
         return Cut(circle.lower, period / 4, 1 / 4)
     least = np.flatnonzero(tied & (spread <= np.minimum(np.roll(spread, 1), np.roll(spread, -1))))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field
+from functools import cached_property
 from math import inf, prod
 from typing import Any, ClassVar, Self
 
@@ -375,16 +376,18 @@ class Truncated(Bounded):
     def log_probability(self, lower: Expression, upper: Expression) -> Expression:
         return self.log_mass(lower, upper) - self.log_normaliser()
 
-    def quantile(self, probability: Array) -> Array:
+    @cached_property
+    def _log_pieces(self) -> list[Array]:
+        """The family's mass below the bounds, between them and above them."""
         lower, upper = self.support
-        mass = np.asarray(self.log_normaliser())
+        pieces = self.log_tail(lower, False), self.log_normaliser(), self.log_tail(upper, True)
+        return [np.asarray(piece) for piece in pieces]
+
+    def quantile(self, probability: Array) -> Array:
+        (lower, upper), (before, mass, after) = self.support, self._log_pieces
         with np.errstate(all="ignore"):
-            below = np.logaddexp(
-                np.asarray(self.log_tail(lower, False)), mass + np.log(probability)
-            )
-            above = np.logaddexp(
-                np.asarray(self.log_tail(upper, True)), mass + np.log1p(-probability)
-            )
+            below = np.logaddexp(before, mass + np.log(probability))
+            above = np.logaddexp(after, mass + np.log1p(-probability))
             x = np.where(
                 below < above, self.invert_tail(below, False), self.invert_tail(above, True)
             )

@@ -61,14 +61,18 @@ def postorder[T](
     roots: Iterable[T], children: Callable[[T], Sequence[T]], key: Callable[[T], Hashable]
 ) -> list[T]:
     """Each item once, after all its children."""
-    order, seen = [], set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        item, ready = stack.pop()
-        if ready:
-            order.append(item)
-        elif key(item) not in seen:
-            seen.add(key(item))
-            stack.append((item, True))
-            stack += [(child, False) for child in reversed(children(item))]
+    order, seen, path, untried = [], set(), [], [iter(roots)]
+    while untried:
+        for item in untried[-1]:
+            if (own := key(item)) not in seen:
+                seen.add(own)
+                if below := children(item):
+                    path.append(item)
+                    untried.append(iter(below))
+                    break
+                order.append(item)
+        else:
+            untried.pop()
+            if path:
+                order.append(path.pop())
     return order

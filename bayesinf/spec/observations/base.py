@@ -128,6 +128,15 @@ class Observation(Data):
         """The log likelihood of each independent part of `data`."""
         raise self._undefined("log_density", "every observation needs")
 
+    @property
+    def natural_parameter(self) -> Expression | None:
+        """eta, if its data enter the log likelihood only as data * eta and a term of their own."""
+        return None
+
+    def log_likelihood_given(self, natural: Array) -> float:
+        """The log likelihood at one value of `natural_parameter`."""
+        raise NotImplementedError
+
     def _formula(self) -> Expression:
         if not isinstance(self.pointwise, Expression):
             raise SpecError(f"{self._what('log_density')} must give an expression of its data")

@@ -51,8 +51,12 @@ class _Counting(Observation):
             return reading.values
         return super()._numbers(name, reading)
 
-    def replace(self, **changes: Any) -> Self:
-        new = super().replace(**changes)
+    def simulated(self, point: Mapping[str, Any], rng: Random) -> Self:
+        # What was drawn is possible, and checking that would take longer than to draw it.
+        return self._unchecked(**{self.data_field: as_array(self.draw(point, rng))})
+
+    def _unchecked(self, **changes: Any) -> Self:
+        new = super()._unchecked(**changes)
         if new.data is not self.data:
             vars(new).pop("outside", None)
         return new
@@ -212,6 +216,16 @@ class Counts(_Counting):
 
     def log_density(self, data: Expression) -> Expression:
         return self.log_poisson(data, self.expected)
+
+    @property
+    def natural_parameter(self) -> Expression:
+        return np.log(self.expected)
+
+    def log_likelihood_given(self, natural: Array) -> float:
+        from scipy.special import gammaln, xlogy
+
+        n, expected = self.observed, np.exp(natural)
+        return float(np.sum(xlogy(n, expected) - expected - gammaln(n + 1)))
 
     def log_saturated(self, data: Expression) -> Expression:
         return poisson(data, data)

@@ -370,6 +370,17 @@ class Measurements(Measured):
         return self._scattered(self.errors, self.prediction)
 
     @property
+    def natural_parameter(self) -> Expression | None:
+        is_plain = not (self.has_scatter or self.is_censored or self.period)
+        if is_plain and type(self.errors) is Sigmas and self.errors.is_numeric:
+            return self.expected / self.errors.sigmas**2
+        return None
+
+    def log_likelihood_given(self, natural: Array) -> float:
+        residuals = Constant(self.values - natural * self.errors.sigmas.value**2)
+        return float(total(self.errors.log_density(residuals)))
+
+    @property
     def error_bars(self) -> tuple[Expression, Expression]:
         return self.errors.sides
 

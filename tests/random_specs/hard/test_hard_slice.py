@@ -41,11 +41,11 @@ def test_the_check_fails_when_a_mode_is_dropped():
 
 @pytest.mark.parametrize(
     "seed",
-    [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974, 50062],
+    [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974, 50062, 60707, 60765],
     ids=[
         *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
         *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
-        "climb beside a jump",
+        *("climb beside a jump", "an offset beside a ridge", "edge of a range"),
     ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
