@@ -2,6 +2,9 @@
 
 PyTensor would fuse them into the loops over points, which could then not be vectorised. The sums
 over the sources and the samples of a large likelihood are mostly such loops.
+
+No array is assigned to a slice either. numba takes three seconds to compile that, all of them for
+the text of an error.
 """
 
 from typing import Any
@@ -9,8 +12,18 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Apply, Op, node_rewriter
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
-from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
+from pytensor.link.numba.dispatch.basic import (
+    numba_funcify_and_cache_key,
+    numba_njit,
+    register_funcify_default_op_cache_key,
+)
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.subtensor import (
+    AdvancedIncSubtensor,
+    AdvancedSubtensor,
+    IncSubtensor,
+    Subtensor,
+)
 
 
 class Gather(Op):
@@ -74,3 +87,31 @@ def _compiled_scatter_add(op: Any, node: Any, **options: Any) -> Any:
         return result
 
     return numba_njit(scatter_add)
+
+
+@node_rewriter([Alloc])
+def fill_with_number(graph: Any, node: Any) -> Any:
+    """PyTensor assigns a value that has no axes as an array, and one that has them as a number."""
+    value, *lengths = node.inputs
+    return None if value.ndim else [Alloc()(pt.shape_padleft(value, len(lengths)), *lengths)]
+
+
+def writing_to_slice(node: Any) -> Any:
+    """A loop for a node that writes an array into a slice of its shape; None for any other node."""
+    if not isinstance(op := node.op, IncSubtensor):
+        return None
+    whole, values, *ends = node.inputs
+    part = Subtensor(op.idx_list)(whole, *ends)
+    if not values.ndim or values.broadcastable != part.broadcastable:
+        return None
+    view = numba_funcify_and_cache_key(part.owner.op, node=part.owner)[0]
+    is_in_place, replaces = op.inplace, op.set_instead_of_inc
+
+    def write(whole: Any, values: Any, *ends: Any) -> Any:
+        result = whole if is_in_place else whole.copy()
+        part = view(result, *ends)
+        for i in np.ndindex(part.shape):
+            part[i] = values[i] if replaces else part[i] + values[i]
+        return result
+
+    return numba_njit(write)

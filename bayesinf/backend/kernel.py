@@ -17,13 +17,14 @@ from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.link.numba.dispatch import numba_funcify, numba_typify
-from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key, numba_njit
 from pytensor.link.utils import fgraph_to_python
+from pytensor.tensor.shape import SpecifyShape
 
 from bayesinf.backend.cache import Source
 from bayesinf.backend.density import NeedsPython
 from bayesinf.backend.graph import Graph
-from bayesinf.backend.indexing import separate_indexing
+from bayesinf.backend.indexing import fill_with_number, separate_indexing, writing_to_slice
 from bayesinf.backend.loops import wrap_loop_bodies
 from bayesinf.backend.pointers import as_pointer
 
@@ -41,7 +42,7 @@ def source_of(graph: Graph, fuse_sums: bool) -> Source:
     rewrites = get_mode("NUMBA").provided_optimizer.including("local_remove_all_assert")
     rewrites = rewrites.excluding("scalarize", *(() if fuse_sums else ["fuse_elemwise"]))
     rewrites = rewrites.register(
-        (dfs_rewriter(separate_indexing), _INDEXING_POSITION),
+        (dfs_rewriter(separate_indexing, fill_with_number), _INDEXING_POSITION),
         (dfs_rewriter(wrap_loop_bodies), _LOOP_BODIES_POSITION),
     )
     # Not through `pytensor.function`, which changes a setting of the process while it works.
@@ -58,6 +59,10 @@ def source_of(graph: Graph, fuse_sums: bool) -> Source:
 def _function_for(op: Any, node: Any, **options: Any) -> Any:
     if numba_funcify.dispatch(type(op)) is numba_funcify.dispatch(object):
         raise NeedsPython(op)
+    if isinstance(op, SpecifyShape):  # Its check is slow to compile, and was made long before.
+        return numba_njit(lambda array, *lengths: array)
+    if loop := writing_to_slice(node):
+        return loop
     scatters = any(getattr(op, "indexed_outputs", None) or ())
     function, key = numba_funcify_and_cache_key(op, node=node, scatters=scatters, **options)
     if key is None:

@@ -52,7 +52,7 @@ _FEW_PEAKS = 8
 # Without witnesses, a toy's weighted sample must be at least this efficient.
 _EVEN = 0.3
 # From this much work in one evaluation, converged chains would cost more than all else in a fit.
-_DEAR = 100_000
+_DEAR = 50_000
 # Brief chains show a plain peak if this share of their draws is effective.
 _BRIEF_EFFICIENCY = 0.15
 

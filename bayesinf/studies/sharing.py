@@ -125,7 +125,7 @@ def _shared(pilots: Pilots, seed: int) -> _Shared | None:
 def from_shared_sample(
     model: Model, request: Request, pilots: Pilots, seed: int
 ) -> Solution | None:
-    """The fit of a toy of the pilots' block, in a study with this seed; or None if it needs its own."""
+    """The fit of a toy of the pilots' block, in a study with this seed; None if it needs its own."""
     with quietly():
         if (shared := _shared(pilots, seed)) is None:
             return None

@@ -51,7 +51,8 @@ class Points:
 
 @dataclass(frozen=True)
 class SharedSample:
-    """
+    """Weighted points of one posterior, and all that it takes to move them to other data.
+
     Attributes:
         reference: The posterior of the reference data, which has one smooth peak.
         points: Those that the data sets share.
@@ -77,7 +78,8 @@ class SharedSample:
         pilots: Array,
         rng: np.random.Generator,
     ) -> "SharedSample":
-        """
+        """A sample that suits the pilots.
+
         Args:
             space: The density of the reference data.
             reference: Their posterior.
