@@ -23,7 +23,7 @@ def ours(name, again):
 
     def answer(seed):
         fit = bi.fit(problem.model(bi), seed=seed)
-        evidence = {"ln Z": fit.evidence.log} if fit.model.has_evidence else {}
+        evidence = {"ln Z": fit.evidence().log} if fit.model.has_evidence else {}
         return precision_of(fit[problem.watched]) | evidence
 
     found, start = answer(1), time.perf_counter()

@@ -143,7 +143,8 @@ def observed_variables(plan: Plan) -> list[Observed]:
     if stand_ins:
         logp = _summed([stand_in.pointwise for stand_in in stand_ins])
         found.append(Observed(CUSTOM, {"logp": logp}, replaced))
-    channels = [o for o in others if type(o) is Counts and not functions_in(o.expected)]
+    calls = plan.model.functions
+    channels = [o for o in others if type(o) is Counts and not (calls and functions_in(o.expected))]
     nodes = walk(*(channel.expected for channel in channels))
     if len(channels) + sum(n.op in (*OFFSETS, *NORMALISATIONS) for n in nodes) > _JOIN_COUNTS_ABOVE:
         found.append(_joined_counts(channels, plan))

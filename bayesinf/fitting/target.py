@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bayesinf.backend.compiling import compile_density
+from bayesinf.backend.density import Density
 from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.linearity import hardness
 from bayesinf.compiler.merging.priors import joined_priors
@@ -72,7 +73,7 @@ def _periods(plan: Plan) -> Array:
 def target_of(
     plan: Plan,
     progress: Progress | None = None,
-    lender: Plan | None = None,
+    density: Density | None = None,
     analysed: Model | None = None,
 ) -> Target:
     """The compiled density of a plan.
@@ -80,7 +81,7 @@ def target_of(
     Args:
         plan: The rewritten model.
         progress: Where to report long work.
-        lender: A plan with the same layout, whose density is compiled instead.
+        density: That of a plan with the same layout, to be used instead of its own.
         analysed: The model from which to read what may be hard, if not the plan's own.
     """
     priors, layout = priors_of(plan), plan.layout
@@ -94,7 +95,7 @@ def target_of(
         values = plan.values(x, 0)
         return np.hstack([x, *(values[name].reshape(len(x), -1) for name in derived)])
 
-    density = compile_density(Blueprint.of(lender or plan))
+    density = density or compile_density(Blueprint.of(plan))
     bar = progress or Progress()
     return Target(
         density,

@@ -125,7 +125,7 @@ def _shared(pilots: Pilots, seed: int) -> _Shared | None:
 def from_shared_sample(
     model: Model, request: Request, pilots: Pilots, seed: int
 ) -> Solution | None:
-    """The fit of a toy of the pilots' block, in a study with this seed; None if it needs its own."""
+    """The fit of a toy of the pilots' block, in a study of this seed. None if it needs its own."""
     with quietly():
         if (shared := _shared(pilots, seed)) is None:
             return None
@@ -134,4 +134,4 @@ def from_shared_sample(
             _log_likelihood(model, shared.centre) - shared.log_likelihood,
             np.random.default_rng(request.seed),
         )
-    return posterior and solution_of(Plan(model), posterior, request)
+    return None if posterior is None else solution_of(Plan(model), posterior, request)

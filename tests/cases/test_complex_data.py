@@ -121,3 +121,6 @@ def test_the_impedance_of_a_battery(data):
         for (low, high), peak in zip(fit[name].regions(0.95), peaks, strict=True):
             assert low < peak < high
     assert fit[np.log(w / np.sqrt(tau))].std < 0.1 * fit[np.log(tau)].std
+    # So the far end of the lesser peak's ridge is as level as the prior.
+    last, before = (abs(np.log10(tau) - middle) < 0.1 for middle in (3.9, 3.7))
+    assert_close(fit[np.where(r1 > 0.007, 1.0 * last - 1.0 * before, 0.0)].mean, 0, scale=0.05)

@@ -110,3 +110,13 @@ def test_priors_that_pile_up_at_a_bound():
         np.log(exact),
         scale=1,
     )
+
+
+def test_a_slight_change_is_resampled_whatever_the_tail_of_the_old_weights():
+    signal, rates = np.linspace(0.5, 4, 10), bi.Parameter("rates", bi.LogNormal(1, 1.08), 2)
+    background = np.repeat(rates, 5) * (40 + bi.Offset("shape", np.linspace(-1, 1, 10)))
+    expected = bi.Parameter("mu", bi.Uniform(0, 20)) * signal + background
+    model = bi.Model(bi.Counts("n", [38, 45, 41, 39, 50, 44, 40, 47, 43, 49], expected))
+    for seed in range(5):
+        fit = bi.fit(model, seed=seed)
+        assert fit.with_priors(mu=bi.Uniform(0, 19)).method == "resampled"

@@ -179,3 +179,14 @@ def test_chains_in_one_mode_have_not_seen_all(two_modes, rng):
     run = convergence.converge(found.space, found.modes[0].shape, 400, rng)
     assert run.converged
     assert not checks.have_seen_all(found, run)
+
+
+def test_a_dear_density_gets_brief_chains_as_its_witness():
+    times = np.random.default_rng(0).exponential(2.0, 60_000)
+    lifetime = bi.Parameter("lifetime", bi.Uniform(0, 10))
+    terms = np.log(np.exp(-times / lifetime) / lifetime + 1e-300)
+    fit = bi.fit(bi.Model(bi.Likelihood("decays", terms)), seed=1)
+    assert fit.samplers == ("importance sampling", "NUTS")
+    assert fit.to_arviz().posterior.sizes["chain"] == 1
+    limit, law = fit["lifetime"].upper_limit(), stats.invgamma(len(times) - 1, scale=times.sum())
+    assert abs(limit - law.ppf(0.95)) < 5 * limit.mc_error

@@ -34,7 +34,11 @@ def integrate_offsets(model: Model) -> Rewritten:
     if not pulls or sum(p.size for p in model.parameters.values()) <= _FEW:
         return model, []
     # Beside an outside function they are sampled, since drawing them again would take calls.
-    traced = {k: o for k, o in model.observations.items() if not functions_in(*o.expressions)}
+    traced = {
+        name: o
+        for name, o in model.observations.items()
+        if not (model.functions and functions_in(*o.expressions))
+    }
     found = {name: normal_expansion(o) for name, o in traced.items()}
     expansions = {name: expansion for name, expansion in found.items() if expansion is not None}
     if not (sources := _integrable(model, expansions, pulls)):

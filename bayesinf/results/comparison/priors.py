@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesinf.backend.compiling import compile_density
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.density import log_prior
 from bayesinf.compiler.plan import Plan
-from bayesinf.fitting.target import priors_of, target_of
+from bayesinf.fitting.target import target_of
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.reweighting import reweight
 from bayesinf.inference.settings import ESS
@@ -54,7 +56,8 @@ def resampled(
         return None
     # The old machine code is borrowed, with bounds that hold both priors.
     widened = {name: _widened(old, new, name) for name in changed}
-    lender = Plan(old.plain.with_priors(widened), old.choices)
+    is_wide = all(prior == old.model.parameters[name].prior for name, prior in widened.items())
+    lender = old if is_wide else Plan(old.plain.with_priors(widened), old.choices)
     ratio = _log_priors(new.model, changed) - _log_priors(lender.model, changed)
     positions = np.concatenate([layout.positions[name].ravel() for name in changed])
     involved = [i for name in names(ratio) for i in layout.positions[name].ravel()]
@@ -78,11 +81,14 @@ def resampled(
         log_ratio = evaluate(
             log_prior(new.model, changed) - log_prior(old.model, changed), layout.split(x)
         )
-        target = replace(target_of(new, lender=lender), extra_term=prior_ratio)
+        density = (
+            solution.space().target.density if is_wide else compile_density(Blueprint.of(lender))
+        )
+        target = replace(target_of(new, density=density), extra_term=prior_ratio)
         rng, ess = np.random.default_rng([solution.seed, 2]), max(solution.requested_ess, ESS)
         posterior = reweight(
             solution.posterior,
-            priors_of(old),
+            solution.priors,
             target,
             np.broadcast_to(log_ratio, len(x)),
             positions,
