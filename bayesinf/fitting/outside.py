@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayesinf.backend.compiling import compile_density
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.plan import Plan
 from bayesinf.compiler.rewrites.opening import Opened, measured_x, opened
 from bayesinf.fitting.target import target_of
@@ -58,7 +60,7 @@ def dear_target(
     for name, pair in measured_x(plan.plain).items():
         if name in plan.layout.positions:
             measured[:, plan.layout.positions[name]] = pair
-    target = target_of(plan, bar, whole.plan, analysed)
+    target = target_of(plan, bar, compile_density(Blueprint.of(whole.plan)), analysed)
     return DearTarget(target, whole.dear, call, linearised if has_gradients else None, measured)
 
 

@@ -4,6 +4,7 @@ import astropy.units as u
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import assert_close
 from scipy import stats
 
 import bayesinf as bi

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from oracles import Grid
 from scipy import stats
 
 import bayesinf as bi
 from bayesinf.studies import jobs, sharing
-from oracles import Grid
 
 SIGNAL, BACKGROUND = np.array([0.0, 1.0, 3.0, 2.0]), np.array([40.0, 12.0, 5.0, 0.5])
 MU = bi.Parameter("mu", bi.Uniform(0, 30))

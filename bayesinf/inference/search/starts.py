@@ -108,7 +108,9 @@ def first_starts(space: Space, count: int, rng: np.random.Generator) -> Array:
         if len(valid := np.flatnonzero(merits > -np.inf)):
             best = valid[np.argsort(-merits[valid])[: count // 2]]
             x = x[np.concatenate([best, rng.permutation(valid)[: count // 2]])]
-            unscaled = np.flatnonzero(priors.improper.any(0) | target.nonlinear)[:NEWTON]
+            is_endless = priors.flat & np.isinf(priors.upper - priors.lower)
+            unscaled = np.flatnonzero(priors.improper.any(0) | is_endless | target.nonlinear)
+            unscaled = unscaled[:NEWTON]
             return np.concatenate([swept(space, x[:2], unscaled), x[1:]]) if len(unscaled) else x
         tries = target.affordable(4e7, tries, 16_384)
     x = swept(space, x[:16], np.arange(min(target.size, NEWTON)))
