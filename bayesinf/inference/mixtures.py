@@ -12,7 +12,7 @@ from bayesinf.inference.samplers.annealing import Annealing
 from bayesinf.inference.samplers.collapsed import Collapsed, Direct, Integrand
 from bayesinf.inference.samplers.importance import resampled
 from bayesinf.inference.samplers.proposals import Mixture, Product, Student, log_mixture, normalised
-from bayesinf.inference.search.bends import STRAIGHT, along_ridge
+from bayesinf.inference.search.bends import BENT, STRAIGHT, along_ridge
 from bayesinf.inference.search.conditional import Conditional
 from bayesinf.inference.search.curvature import measured_shape
 from bayesinf.inference.search.landscape import Landscape
@@ -58,8 +58,10 @@ def splits(survey: Survey, also: Array, rng: np.random.Generator) -> list[Array]
     if survey.bend.depth > STRAIGHT:
         bent = survey.bend.coordinates
         # A ridge makes the scans of all its coordinates rough, though one may be enough to hold.
-        needed = np.union1d(np.setdiff1d(fewest, bent), landscape.with_valleys)
-        for held in needed, fewest:
+        needed = np.union1d(unbent := np.setdiff1d(fewest, bent), landscape.with_valleys)
+        # Two branches can give them all a valley, and yet be told apart by one.
+        has_branches = survey.bend.depth > BENT and np.isin(bent, needed).all()
+        for held in (unbent, needed, fewest)[not has_branches :]:
             held = np.union1d(held, also).astype(int)
             options.append(along_ridge(survey.space, peaks.rest, peaks.summit, bent, held, rng))
     options = options or [fewest]

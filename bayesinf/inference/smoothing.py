@@ -18,6 +18,8 @@ _WINDOWS = (3, 6, 12, 24, 48)
 _PEAK_WINDOWS = (4, 8, 14, 22, 32, 45)
 _DEGREE = 3
 _FEWEST_IN_BIN = 20
+# Regions are cut at so many levels. A step between two is a gap if it is so many times the last.
+_LEVELS, _GAP = 4000, 5.0
 #: Bins go so far into the tails, unless a sample is known to reach further.
 SIGMAS = 4.5
 
@@ -133,20 +135,26 @@ class Smoothed:
     def _peak(self) -> int:
         return int(np.argmax(self.log_density - 2 * self.error))
 
-    def _rises_to(self, side: int) -> bool:
-        """Whether the density stays at its highest, as far as can be told, right up to a bound."""
+    @cached_property
+    def _is_highest(self) -> Array:
+        """Which bins are as high as the peak, as far as can be told."""
         peak = self._peak()
-        between = slice(peak, None) if side else slice(peak + 1)
-        gap = self.log_density[peak] - self.log_density[between]
-        spread = batch_error(self.deviations[:, [peak]] - self.deviations[:, between])
-        return bool((gap <= 3.5 * spread + 1e-3).all())
+        spread = batch_error(self.deviations[:, [peak]] - self.deviations)
+        return self.log_density[peak] - self.log_density <= 3.5 * spread + 1e-3
+
+    def _rises_to(self, side: int) -> bool:
+        """Whether the density stays at its highest right up to a bound."""
+        peak = self._peak()
+        return bool(self._is_highest[slice(peak, None) if side else slice(peak + 1)].all())
 
     def mode(self) -> tuple[float, float]:
         """The most probable value and its error."""
         peak = self._peak()
         for side in 0, 1:
             if self._rises_to(side):
-                return self.ends[side], abs(self.centres[peak] - self.ends[side]) / 2
+                # Where the top is level, the mode could be anywhere along it.
+                reach = np.abs(self.centres[self._is_highest] - self.ends[side]).max()
+                return self.ends[side], max(abs(self.centres[peak] - self.ends[side]), reach) / 2
         windows = [slice(max(peak - reach, 0), peak + reach + 1) for reach in _PEAK_WINDOWS]
         tops = [
             _top(self.centres[w], self.raw[w], self.noise[:, w], self._mass[w]) for w in windows
@@ -204,13 +212,22 @@ class Smoothed:
 
     def regions(self, level: float) -> list[list[tuple[float, float]]]:
         """The pieces of the shortest region, each as two ends with their errors."""
-        grid = (np.arange(4000) + 0.5) / 4000
+        grid = (np.arange(_LEVELS) + 0.5) / _LEVELS
         x = self.ranked.value_at(grid)
+        steps = np.pad(np.diff(x), 2, "edge")
+        # An end that lies next to an empty stretch stays on its own side of it.
+        is_before_gap, is_after_gap = (
+            steps[1:-1] > _GAP * near for near in (steps[:-2], steps[2:])
+        )
 
         def edges(curve: Array) -> Array:
             height = _extended(x, self.centres, curve)
             inside = np.pad(height >= np.quantile(height, 1 - level), 1)
-            return np.flatnonzero(np.diff(inside)) / len(grid)
+            places = np.flatnonzero(np.diff(inside))
+            inward = np.where(
+                inside[places], -0.5 * is_before_gap[places], 0.5 * is_after_gap[places]
+            )
+            return (places + inward) / _LEVELS
 
         curves = self._jackknifed()
         pieces = edges(curves[0]).reshape(-1, 2)
@@ -230,7 +247,8 @@ class Smoothed:
         excess = (self.log_density - threshold) / np.maximum(self.error, 1e-3)
 
         def between(start: float, end: float) -> Array:
-            return excess[(self.levels >= start) & (self.levels <= end)]
+            low, high = self.ranked.value_at(np.array([start, end]))
+            return excess[(self.centres >= low) & (self.centres <= high)]
 
         kept = [list(pieces[0])]
         for start, end in pieces[1:]:

@@ -72,7 +72,9 @@ def can_share(model: Model) -> bool:
         return False
     is_plain = plan.settled is model and all(step.formulas for step in plan.removed)
     is_small = 0 < plan.layout.size <= MIXTURE_COORDINATES
-    return is_plain and is_small and not hardness(plan.model).nonlinear
+    # One toy can have a second peak that no other has, and only its own search would find it.
+    found = hardness(plan.model)
+    return is_plain and is_small and not (found.nonlinear or found.doubtful)
 
 
 def _observed(model: Model) -> Sequence[Observation]:

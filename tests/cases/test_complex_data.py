@@ -115,7 +115,7 @@ def test_the_impedance_of_a_battery(data):
         return r0 + 1 / (1 / r1 + 1j * omega * c1) + 1 / (1 / diffusion + 1j * omega * c2)
 
     error = bi.Parameter("error", bi.LogUniform(1e-5, 0.1))
-    fit = bi.fit(bi.Model(bi.Curve("cell", omega, z, circuit, y_errors=error)), seed=1)
+    fit = bi.fit(bi.Model(bi.Curve("cell", omega, z, circuit, y_errors=error)), seed=1, ess=10_000)
     assert fit["R0"].median == pytest.approx(0.0165, abs=1e-4)
     # The two arcs can change places, and each way is a peak with its own R1 and C1.
     for name, peaks in ("R1", (0.00534, 0.00878)), ("C1", (0.220, 3.41)):

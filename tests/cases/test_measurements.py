@@ -9,6 +9,8 @@ from scipy import integrate, stats
 from specs import measured, shipped
 
 import bayesinf as bi
+from bayesinf.fitting.stages import Request
+from bayesinf.results.solution import solve
 from bayesinf.compiler.blueprint import Blueprint
 
 mean = bi.Parameter("mean", bi.Flat())
@@ -178,9 +180,8 @@ def test_interval_of_a_slope_covers():
             rng.uniform(0.1, 0.4, 60),
         )
         x, y = rng.normal(true_x, x_errors), rng.normal(1 + 2 * true_x, np.hypot(y_errors, 0.8))
-        lower, upper = bi.fit(
-            line(x, y, y_errors=y_errors, x_errors=x_errors, scatter=scatter), seed=seed
-        )["b"].interval()
+        model = line(x, y, y_errors=y_errors, x_errors=x_errors, scatter=scatter)
+        lower, upper = bi.Fit(solve(model, Request(seed, quick=True), False))["b"].interval()
         covered += lower < 2 < upper
     assert stats.binomtest(covered, 200, ONE_SIGMA).pvalue > 0.003
 

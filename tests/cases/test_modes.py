@@ -97,3 +97,50 @@ def test_an_alias_at_which_the_amplitude_changes_its_sign(seed):
     )
     found = bi.fit(bi.Model(wave), seed=seed)["f"].probability(above=0.5)
     assert_close(found, 1 / (1 + np.exp(2)), 1e-4)
+
+
+@pytest.mark.parametrize("pull", [2.5, 3.0, 4.5])
+def test_a_source_that_moves_one_way_on_both_sides_has_two_peaks_however_far_it_is_pulled(pull):
+    mu, data = bi.Parameter("mu", bi.Normal(0, 1)), np.array([20.0 * pull, -0.1, -0.9])
+    shifts = bi.Offset("t", up=[20, 0.5, 1], down=[20, -0.5, -1])
+    model = bi.Model(bi.Measurements("y", data, errors=1, expected=mu * np.eye(3)[2] + shifts))
+    t = np.linspace(-6, 6, 24_001)  # No mass lies within one sigma, where the sides are joined.
+    squares = t**2 + (data[0] - 20 * abs(t)) ** 2 + (data[1] - t / 2) ** 2 + (data[2] - t) ** 2 / 2
+    exact = Grid.of_log(t, -squares / 2)
+    assert_close(bi.fit(model, seed=1)["t"].mean, exact.moments()[0], scale=1)
+
+
+def test_each_toy_finds_the_peak_that_a_heavy_tail_allows():
+    x = bi.Parameter("x", bi.StudentT(4, 0, 0.01))
+    grid = np.sinh(np.linspace(-9, 9, 40_001)) / 100
+
+    def pull(fit):
+        logs = stats.t.logpdf(grid, 4, 0, 0.01) - (fit.model.observations["y"].data - grid) ** 2 / 2
+        weights = np.exp(logs - logs.max()) * np.gradient(grid)
+        return float((fit["x"].mean - weights @ grid / weights.sum()) / fit["x"].mean.mc_error)
+
+    model = bi.Model(bi.Measurements("y", 0.0, errors=1, expected=x))
+    assert (bi.ensemble(model, pull, {"x": 8}, 12, seed=1).value.abs() < 5).all()
+
+
+def test_both_branches_of_a_thin_product_are_weighed():
+    a, b = bi.Parameter("a", bi.Uniform(-10, 20)), bi.Parameter("b", bi.Uniform(-5, 10))
+    fit = bi.fit(bi.Model(bi.Measurements("y", 2.0, errors=0.002, expected=a * b)), seed=1)
+    # Along each branch the density of a is 1 / |a|.
+    assert_close(fit["a"].probability(above=0), np.log(100) / np.log(2500))
+
+
+def test_a_region_ends_on_its_own_side_of_an_empty_stretch():
+    k = bi.Parameter("k", bi.Normal(-0.4, 1))
+    model = bi.Model(bi.Measurements("y", 2.0, errors=0.1, expected=k**2))
+    for seed in range(5):
+        (_, first), (second, _) = bi.fit(model, seed=seed)[np.exp(k)].regions(0.95)
+        assert first < 0.3
+        assert second > 3.5
+
+
+def test_the_mode_of_a_level_top_has_an_error_that_spans_it():
+    model = bi.Model(bi.Measurements("y", 0.15, errors=1, expected=bi.Parameter("s", bi.Flat(0))))
+    for seed in range(5):
+        mode = bi.fit(model + bi.Counts("n", 3, bi.Parameter("b", bi.Flat(0))), seed=seed)["s"].mode
+        assert abs(mode - 0.15) < 4 * mode.mc_error

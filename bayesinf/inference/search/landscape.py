@@ -5,13 +5,21 @@ from itertools import combinations
 
 import numpy as np
 
-from bayesinf.inference.gaussian import split
+from bayesinf.inference.gaussian import Gaussian, split
 from bayesinf.inference.quasirandom import sobol
 from bayesinf.inference.search import starts
 from bayesinf.inference.search.modes import MOST_PEAKS, Mode, Peaks
 from bayesinf.inference.search.newton import Summit
 from bayesinf.inference.search.rest import Rest, choose_core
-from bayesinf.inference.search.scans import BETTER, Scan, first_knots, local_maxima, on_line, scan
+from bayesinf.inference.search.scans import (
+    BETTER,
+    Scan,
+    first_knots,
+    local_maxima,
+    on_line,
+    scan,
+    with_tops,
+)
 from bayesinf.inference.settings import CHUNK, DENSE, DEPTH, MINOR
 from bayesinf.inference.table import prior_table
 from bayesinf.inference.target import Space
@@ -27,6 +35,8 @@ _MOST_SCANNED = 8
 _LITTLE_NEW, _MOST_ROUNDS = 0.05, 5
 # The flanks of a peak reach out for so many of its sigmas.
 _FLANK = 6.0
+# Under a heavy tail, the data can make a second peak at any of these numbers of sigmas.
+_FAR_OUT = np.sinh(np.arange(-20, 20.1, 0.5))
 # Signs are flipped and values swapped in pairs among so many coordinates.
 _MOST_PAIRED = 16
 
@@ -263,15 +273,30 @@ def worth_searching(space: Space, mode: Mode) -> Array:
         if target.nonlinear[i]:
             knots = first_knots(space, shape.mean, i, shape.sigma[i], across)[::2]
         else:
-            knots = np.unique(np.append(across, shape.mean[i] + shape.sigma[i] * np.arange(-4, 5)))
-        heights, slopes = on_line(space, shape.mean, i, knots)
-        tops = heights[local_maxima(heights)]
-        if len(tops) > 1 and (target.nonlinear[i] or tops[1] > mode.log_density - DEPTH):
-            peaked.append((-tops[1], i))
+            steps = _FAR_OUT if target.priors.heavy[:, i].any() else np.arange(-4, 5)
+            outer = np.append(prior.knots[:6], prior.knots[-6:])
+            knots = np.unique([*across, *outer, *(shape.mean[i] + shape.sigma[i] * steps)])
+        line = np.array([knots, *on_line(space, shape.mean, i, knots)])
+        knots, heights, slopes = with_tops(space, shape.mean, i, line)
+        if len(others := knots[local_maxima(heights)[1:]]) and (
+            (hope := _hope(space, shape, i, others)) > mode.log_density - DEPTH
+            or target.nonlinear[i]
+        ):
+            peaked.append((-hope, i))
         elif target.nonlinear[i]:
             convex = np.nansum(np.fmax(np.diff(slopes), 0)[np.isfinite(heights[1:] + heights[:-1])])
             learnt = -np.log(shape.sigma[i]) - prior.logs.max()
             scores[i] = (convex * shape.sigma[i] > 1e-3, learnt)
     chosen = [*certain, *(i for _, i in sorted(peaked)[:_MOST_SEARCHED])]
-    others = sorted(scores, key=scores.__getitem__, reverse=True)
-    return np.sort(np.array([*chosen, *others[: max(_ALWAYS_SEARCHED - len(chosen), 0)]], int))
+    ranked = sorted(scores, key=scores.__getitem__, reverse=True)
+    return np.sort(np.array([*chosen, *ranked[: max(_ALWAYS_SEARCHED - len(chosen), 0)]], int))
+
+
+def _hope(space: Space, shape: Gaussian, position: int, values: Array) -> float:
+    """How high the best of some points on a line may rise, once the other coordinates follow."""
+    u = np.tile(shape.mean, (len(values), 1))
+    u[:, position] = values
+    found = space.evaluate(u)
+    slopes = np.nan_to_num(found.gradient) * (np.arange(space.size) != position)
+    # That is twice the gain of Newton's step, since the curvature there is only a guess.
+    return float(np.max(found.log_density + np.square(shape.whitened_gradient(slopes)).sum(1)))

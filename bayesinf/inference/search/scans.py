@@ -178,10 +178,10 @@ def _resolved_line(
             for old, new in ((knots, middles), (heights, height), (slopes, slope))
         )
     knots, first = np.unique(knots, return_index=True)
-    return _with_tops(space, u, position, np.array([knots, heights[first], slopes[first]]))
+    return with_tops(space, u, position, np.array([knots, heights[first], slopes[first]]))
 
 
-def _with_tops(space: Space, u: Array, position: int, line: Array, sign: int = 1) -> Array:
+def with_tops(space: Space, u: Array, position: int, line: Array, sign: int = 1) -> Array:
     """With a knot on each peak, since a narrow one shows its slope from far down its sides.
 
     With a `sign` of -1, it is each dip that gets one.
@@ -332,7 +332,7 @@ def scan(
     has_dips = _has_valley(heights, np.inf)
     is_dear = space.target.density.work * len(rest.core) > _DEAR_CELL
     if has_dips and is_dear and len(local_maxima(-heights)) <= _PILOT_PEAKS:
-        places, depths, _ = _with_tops(space, u, position, line, -1)
+        places, depths, _ = with_tops(space, u, position, line, -1)
         profile.add(places[local_maxima(-depths)])
         has_dips = False
     has_jump = _has_jump(knots, heights, slopes)
