@@ -8,7 +8,7 @@ demo: .venv/runtime
 	$(BIN)/bayesinf run models/top_discovery.py --seed 1
 
 test: .venv/test
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/lint
 	$(BIN)/ruff check .
@@ -30,6 +30,7 @@ pictures: .venv/notebooks
 	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
 
 benchmarks: .venv/benchmarks
+	$(BIN)/python -m compileall -q bayesinf
 	$(BIN)/python benchmarks/run.py $(ONLY)
 
 .tools/bin/uv:

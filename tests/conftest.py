@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,8 @@ settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "Agg")
 # The workers of pytest fill the cores, and idle threads of BLAS would spin beside them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Compiling makes millions of objects that stay, and each collection would go through them all.
+gc.set_threshold(100_000, 20, 100)
 
 
 @pytest.fixture(autouse=True)

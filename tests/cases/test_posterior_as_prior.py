@@ -66,8 +66,9 @@ def test_such_a_prior_is_saved_with_its_error(gaussian, tmp_path):
 def test_the_depth_of_a_minor_peak_is_known_as_well_as_stated(width):
     k = bi.Parameter("k", bi.Uniform(-3, 3))
     both = bi.Measurements("y", [1, 1], errors=[0.074, width], expected=np.stack([k**2, k]))
-    fit = then(bi.fit(bi.Model(both), seed=1)["k"].as_prior(), -1, width)
-    assert_close(fit["k"].probability(below=0), 0.5)
+    prior = bi.fit(bi.Model(both), seed=1)["k"].as_prior()
+    for seed in range(1, 6):
+        assert_close(then(prior, -1, width, seed)["k"].probability(below=0), 0.5)
 
 
 def test_the_error_of_a_discrete_posterior_is_passed_on(tmp_path):

@@ -190,3 +190,13 @@ def test_a_dear_density_gets_brief_chains_as_its_witness():
     assert fit.to_arviz().posterior.sizes["chain"] == 1
     limit, law = fit["lifetime"].upper_limit(), stats.invgamma(len(times) - 1, scale=times.sum())
     assert abs(limit - law.ppf(0.95)) < 5 * limit.mc_error
+
+
+def test_the_ridge_of_each_mode_gets_a_scan_of_its_own():
+    x = bi.Parameter("x", bi.Normal(0, 3))
+    # A peak on a plateau, which is the same for either sign of k.
+    found, positions = surveyed(sign(), bi.Likelihood("bump", np.log1p(30 * np.exp(-50 * x**2))))
+    landscape, k = found.landscape, int(positions["k"])
+    for peak in 0, 1:
+        cells = landscape.scan_through(peak, int(positions["x"])).cells
+        assert cells.u[:, k] == pytest.approx(landscape.peaks.summit.u[peak, k], abs=0.1)

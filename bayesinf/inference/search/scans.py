@@ -23,6 +23,8 @@ _OUTSKIRTS, _IMPROPER_OUTSKIRTS = 1e-3, 0.1
 # About the peak, knots lie at these numbers of sigmas; and further out, at these ratios to it.
 _NEAR_PEAK = 2 * np.sinh(np.arange(-8, 8.1, 0.25))
 _MAGNITUDES = 10 ** np.arange(-6, 6.1, 0.25)
+# Past each end of a prior's table, knots lie at these multiples of its span.
+_BEYOND = np.array([0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 1])
 # A ripple lower than this, in ln, is not followed.
 _RIPPLE = 0.1
 # A valley or a jump must be this deep, in ln, since each climber stops a little short of its top.
@@ -152,6 +154,11 @@ def _resolved_line(
     levels = (np.arange(count) + rng.uniform(0.25, 0.75, count)) / count
     across = np.concatenate([prior.knots[:6], prior.quantile(levels), prior.knots[-6:]])
     knots = first_knots(space, u, position, sigma, np.sort(across))
+    if is_proper and not target.priors.flat[position]:
+        # A prior can have a peak of its own beyond all its quantiles, which the data may favour.
+        steps = np.ptp(across) * _BEYOND
+        beyond = np.append(across.min() - steps, across.max() + steps)
+        knots = np.union1d(knots, beyond[np.isfinite(on_line(space, u, position, beyond)[0])])
     heights, slopes = on_line(space, u, position, knots)
     rough = (knots[1:] > start) & (knots[:-1] < stop)
     most = target.affordable(3e10, 4096, 1 << 20)
