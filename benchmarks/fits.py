@@ -23,7 +23,8 @@ def peer_times(name, size, mine, ess):
     """Each peer's seconds for `ess` effective draws, as a script and as a cell."""
     is_large, found = size == PROBLEMS[name].sizes[1], {}
     contestants = {"NumPyro": peers.numpyro}
-    if not is_large and name != "BlurredDecay":  # Walkers do not mix among so many parameters.
+    # Walkers do not mix among the many parameters of the last two.
+    if not is_large and name not in ("Bins", "BlurredDecay"):
         contestants["emcee"] = peers.emcee
     if is_large and name == "Decay":
         contestants["lsqfit"] = peers.lsqfit

@@ -47,6 +47,33 @@ class Channels:
         return (observed * xp.log(expected) - expected).sum((-1, -2)) - (pulls**2).sum(-1) / 2
 
 
+class Bins:
+    """Counts: a peak on a simulated background, each bin of which has a factor of its own."""
+
+    sizes, bounded, events = (50, 250), {"mu": (0, 20, 1.0), "rate": (0.5, 1.5, 1.0)}, 100
+
+    def data(self, size, rng):
+        x = np.linspace(0, 1, size)
+        signal, background = 5 * np.exp(-((x - 0.6) ** 2) / 0.002), 200 * np.exp(-4 * x)
+        return rng.poisson(signal + background * rng.gamma(100, 0.01, size)), signal, background
+
+    def model(self, observed, signal, background):
+        import bayesinf as bi
+
+        mu, rate = uniform(self)
+        template = bi.Template("simulation", background, background / self.events**0.5)
+        return bi.Model(bi.Counts("bins", observed, mu * signal + rate * template), poi="mu")
+
+    def unbounded(self, observed, signal, background):
+        return np.zeros(len(observed))
+
+    def density(self, xp, bounded, pulls, observed, signal, background):
+        logs = pulls / self.events**0.5
+        expected = bounded[0] * signal + bounded[1] * background * xp.exp(logs)
+        prior = (self.events + 1) * logs - self.events * xp.exp(logs)
+        return (observed * xp.log(expected) - expected + prior).sum(-1)
+
+
 class TurnOn:
     """Trials: a trigger's efficiency against momentum."""
 
@@ -204,7 +231,17 @@ class Asymmetry:
 
 PROBLEMS = {
     kind.__name__: kind()
-    for kind in (Channels, TurnOn, Flavours, Average, Decay, BlurredDecay, Lifetime, Asymmetry)
+    for kind in (
+        Channels,
+        Bins,
+        TurnOn,
+        Flavours,
+        Average,
+        Decay,
+        BlurredDecay,
+        Lifetime,
+        Asymmetry,
+    )
 }
 
 

@@ -20,6 +20,15 @@ def ours(name, patch=None):
     return {"limit": bi.fit(model, seed=1)[model.poi].upper_limit()}
 
 
+def our_card():
+    import bayesinf as bi
+
+    limit = bi.fit(bi.read_datacard(DATA / "combine/mssm/200/combined.txt", 200), seed=1)[
+        "r"
+    ].upper_limit()
+    return {"limit": limit, "error": limit.mc_error}
+
+
 def our_grid():
     import bayesinf as bi
 
@@ -85,6 +94,9 @@ def compare(tasks=(("sbottom", SBOTTOM), ("ttbar", ("ttbar",)))):
             mine,
             f"peer {state}; our first run ever {cold:.1f} s",
         )
+    cold, mine = timed(our_card, cold=True)["process"], timed(our_card)
+    note = f"limit {mine['limit']:.3f} ± {mine['error']:.3f}; our first run ever {cold:.1f} s"
+    print(f"| CMS MSSM card | | | {mine['process']:.3g} | | {note} |", flush=True)
     mine, theirs = timed(our_grid), timed(peer_grid, cap=120)
     estimate = theirs["process"] * mine["done"] / (theirs["done"] + bool(theirs.get("capped")))
     note = f"extrapolated: the peer finished {theirs['done']} in {theirs['process']:.0f} s"

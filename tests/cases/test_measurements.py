@@ -9,9 +9,9 @@ from scipy import integrate, stats
 from specs import measured, shipped
 
 import bayesinf as bi
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.fitting.stages import Request
 from bayesinf.results.solution import solve
-from bayesinf.compiler.blueprint import Blueprint
 
 mean = bi.Parameter("mean", bi.Flat())
 a, b = bi.Parameter("a", bi.Flat()), bi.Parameter("b", bi.Flat())
