@@ -33,6 +33,8 @@ _ONE_PEAK = {
 _HEAVY_TAILED = {continuous.StudentT, continuous.Cauchy}
 # A factor whose prior is narrower than this, relative to its value, is as harmless as a source.
 _NARROW = 0.5
+# A wall across more parameters than this changes the width of each but little.
+_FEW = 3
 
 
 class Hardness(NamedTuple):
@@ -42,7 +44,7 @@ class Hardness(NamedTuple):
         nonlinear: Those that may be hard.
         doubtful: Those that are easy but for a second peak along their own axis, which a heavy
             tail of the prior or a source that moves one way on both sides can give.
-        amplitudes: Those that multiply something nonlinear, so that their widths change with it.
+        amplitudes: Those whose widths change with the nonlinear ones, as by multiplying them.
     """
 
     nonlinear: set[str]
@@ -59,6 +61,8 @@ def hardness(model: Model) -> Hardness:
             linear += factors
             found.doubtful.update(observation.interpolated)
             continue
+        if isinstance(observation, Likelihood):
+            found.amplitudes.update(_at_walls(observation))
         for expression, is_concave in _arguments(observation):
             (linear if is_concave else other).append(expression)
     for name, parameter in model.parameters.items():
@@ -72,6 +76,12 @@ def hardness(model: Model) -> Hardness:
             (linear if is_normal and argument is prior.mean else other).append(argument)
     _follow(linear, other, found)
     return found
+
+
+def _at_walls(likelihood: Likelihood) -> list[str]:
+    """The few parameters of its smooth walls. They are narrow against one, and wide elsewhere."""
+    held = names(*(node for node in walk(*likelihood.expressions) if node.op == "log_ndtr"))
+    return list(held) if sum(node.size for node in held.values()) <= _FEW else []
 
 
 def _arguments(observation: Any) -> Iterator[tuple[Expression, bool]]:

@@ -16,7 +16,7 @@ from scipy import special
 from bayesinf.compiler.rewrites.base import fresh_name
 from bayesinf.errors import BayesinfError, ConvergenceError
 from bayesinf.fitting.stages import Request
-from bayesinf.inference.posterior import pooled
+from bayesinf.inference.posterior import SMC, pooled
 from bayesinf.inference.sample import BATCHES, Integral, Ranked, Sample
 from bayesinf.results.solution import Solution, solve
 from bayesinf.results.summaries.quantity import Quantity
@@ -42,6 +42,9 @@ _MOST_PROBABLE = 0.3
 _LOG_TINY = -700.0
 # The frontier of a sample is the furthest stretch that is worth so many points.
 _RESOLVED = 15
+# A wall can push a few per cent of a tail onto ridges that neither a mixture nor a few hundred
+# tempered particles reach, and no batch scatters for that. It counts as this relative error.
+_UNWITNESSED = 0.02
 
 
 def of_element(quantity: Quantity, element: int) -> Sample:
@@ -202,5 +205,7 @@ def _within(
     terms = np.exp(-np.where(inside, log_factor, np.inf))
     batches = sample.by_batch(terms)
     deviations = evidence.deviations + batches / batches.mean() - sample.shares
+    if SMC in fitted.solution.posterior.samplers:
+        deviations = deviations + _UNWITNESSED * np.sqrt(BATCHES) * (-1) ** np.arange(BATCHES)
     undone = Sample(sample.x, sample.log_weights - log_factor, sample.batch)
     return _rows(undone, inside), Integral(evidence.log + np.log(batches.mean()), deviations)

@@ -100,6 +100,10 @@ class Integral(NamedTuple):
             logs, easy = self._on_grid(axes, ROUGH)
             finer = [_refined(axis, logs, i) for i, axis in enumerate(axes)]
             if all(new is old for new, old in zip(finer, axes, strict=True)):
+                if len(axes) == 1 and axes[0].edges is not None:
+                    # The far tail of an amplitude can vary much faster than the density does.
+                    axes = [_halved(_halved(axes[0]))]
+                    logs, easy = self._on_grid(axes, ROUGH)
                 fine = _solution(axes, FINE, *self._on_grid(axes, FINE))
                 return _solution(axes, ROUGH, logs, easy), fine
             axes = finer
@@ -134,8 +138,10 @@ def _refined(axis, logs, position):
     walls = ((np.fmax(before, after) > -_DEPTH) & (np.fmin(before, after) < -_ABYSS)).any(1)
     walls = np.concatenate([[logs[0, 0].max() > -_DEPTH], walls, [logs[-1, -1].max() > -_DEPTH]])
     split |= (walls[1:] | walls[:-1]) & (widths > _FINEST * widths.sum())
-    if not split.any():
-        return axis
+    return _halved(axis, split) if split.any() else axis
+
+
+def _halved(axis, split=slice(None)):
     middles = (axis.edges[:-1] + axis.edges[1:]) / 2
     return axis._replace(edges=np.sort(np.append(axis.edges, middles[split])))
 
