@@ -65,7 +65,12 @@ def splits(survey: Survey, also: Array, rng: np.random.Generator) -> list[Array]
             held = np.union1d(held, also).astype(int)
             options.append(along_ridge(survey.space, peaks.rest, peaks.summit, bent, held, rng))
     options = options or [fewest]
-    options += [np.union1d(options[-1], landscape.searched)]
+    widest = np.union1d(options[-1], landscape.searched)
+    if survey.bend.depth > BENT and np.isin(survey.bend.coordinates, options[0]).any():
+        # A ridge may have a second branch that no peak shows. Then its other coordinates may do.
+        other = np.setxor1d(options[0], survey.bend.coordinates)
+        options.insert(1, other if np.isin(other, survey.bend.coordinates).any() else options[0])
+    options += [widest]
     options += [peaks.rest.core] if len(peaks.rest.core) <= MIXTURE_COORDINATES else []
     options += [np.arange(size)] if size <= MIXTURE_COORDINATES else []
     distinct = dict.fromkeys(tuple(np.union1d(held, also)) for held in options)

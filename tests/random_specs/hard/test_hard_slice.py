@@ -41,12 +41,27 @@ def test_the_check_fails_when_a_mode_is_dropped():
 
 @pytest.mark.parametrize(
     "seed",
-    [2145, 2259, 10049, 20134, 20204, 30524, 30570, 30974, 50062, 60707, 60765, 70238, 70734],
+    [
+        2145,
+        2259,
+        10049,
+        20134,
+        20204,
+        30524,
+        30570,
+        30974,
+        50062,
+        60707,
+        60765,
+        70238,
+        70734,
+        80314,
+    ],
     ids=[
         *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
         *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
         *("climb beside a jump", "an offset beside a ridge", "edge of a range"),
-        *("tail along a ridge", "wall beside a jump"),
+        *("tail along a ridge", "wall beside a jump", "branch without a peak"),
     ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
