@@ -61,7 +61,7 @@ def splits(survey: Survey, also: Array, rng: np.random.Generator) -> list[Array]
         needed = np.union1d(unbent := np.setdiff1d(fewest, bent), landscape.with_valleys)
         # Two branches can give them all a valley, and yet be told apart by one.
         has_branches = survey.bend.depth > BENT and np.isin(bent, needed).all()
-        for held in (unbent, needed, fewest)[not has_branches :]:
+        for held in (unbent, needed, fewest) if has_branches else (needed, fewest):
             held = np.union1d(held, also).astype(int)
             options.append(along_ridge(survey.space, peaks.rest, peaks.summit, bent, held, rng))
     options = options or [fewest]
@@ -69,7 +69,8 @@ def splits(survey: Survey, also: Array, rng: np.random.Generator) -> list[Array]
     if survey.bend.depth > BENT and np.isin(survey.bend.coordinates, options[0]).any():
         # A ridge may have a second branch that no peak shows. Then its other coordinates may do.
         other = np.setxor1d(options[0], survey.bend.coordinates)
-        options.insert(1, other if np.isin(other, survey.bend.coordinates).any() else options[0])
+        if np.isin(other, survey.bend.coordinates).any():
+            options.insert(1, other)
     options += [widest]
     options += [peaks.rest.core] if len(peaks.rest.core) <= MIXTURE_COORDINATES else []
     options += [np.arange(size)] if size <= MIXTURE_COORDINATES else []

@@ -154,7 +154,7 @@ class Smoothed:
             if self._rises_to(side):
                 # Where the top is level, the mode could be anywhere along it.
                 reach = np.abs(self.centres[self._is_highest] - self.ends[side]).max()
-                return self.ends[side], max(abs(self.centres[peak] - self.ends[side]), reach) / 2
+                return self.ends[side], reach / 2
         windows = [slice(max(peak - reach, 0), peak + reach + 1) for reach in _PEAK_WINDOWS]
         tops = [
             _top(self.centres[w], self.raw[w], self.noise[:, w], self._mass[w]) for w in windows
