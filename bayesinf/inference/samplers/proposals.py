@@ -14,8 +14,10 @@ _SCALE = 0.9
 _DEFENSIVE_SHARE = 0.1
 # A component is refitted only to this many points for each coordinate, or more.
 _POINTS_PER_COORDINATE = 10
-# A mixture of more components than this is given fewer rounds of fitting.
-_MANY = 32
+# The rounds of fitting, and the components past which a mixture gets half as many.
+_ROUNDS, _MANY = 12, 32
+# A mixture is evaluated at so many points at a time, which stay in the processor's cache.
+_BLOCK = 8192
 
 
 def student(probability: Array) -> Array:
@@ -28,7 +30,10 @@ def student(probability: Array) -> Array:
 def log_student(z: Array) -> Array:
     """The log density of independent such variables along the last axis."""
     factors = 1 + z * z / (4 * _SCALE**2)
-    return z.shape[-1] * np.log(0.375 / _SCALE) - 2.5 * np.log(factors) @ np.ones(z.shape[-1])
+    logs = np.log(factors.prod(-1))
+    if (overflows := np.isinf(logs)).any():
+        logs = np.where(overflows, np.log(factors).sum(-1), logs)
+    return z.shape[-1] * np.log(0.375 / _SCALE) - 2.5 * logs
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,9 @@ class Student:
         return self.shape.colour(student(uniform))
 
     def log_density(self, u: Array) -> Array:
-        return log_student(self.shape.whiten(u)) - self.shape.log_volume
+        step, inverse = (u - self.shape.mean).T, self.shape.inverse
+        z = inverse[:, None] * step if self.shape.is_diagonal else inverse @ step
+        return log_student(z.T) - self.shape.log_volume
 
 
 @dataclass(frozen=True)
@@ -65,11 +72,19 @@ type Component = Student | Product
 type Mixture = list[tuple[float, Component]]
 
 
+def _log_terms(mixture: Mixture, u: Array) -> Array:
+    """A row for each component: its share times its density at each point."""
+    u = np.asfortranarray(u)  # NumPy is slow along a short axis, and there are few coordinates.
+    return np.array([np.log(share) + part.log_density(u) for share, part in mixture])
+
+
 def log_mixture(mixture: Mixture, u: Array) -> Array:
-    total = np.full(len(u), -np.inf)
-    for share, component in mixture:
-        total = np.logaddexp(total, np.log(share) + component.log_density(u))
-    return total
+    totals = []
+    for block in np.array_split(u, 1 + len(u) // _BLOCK):
+        terms = _log_terms(mixture, block)
+        top = np.fmax(terms.max(0), np.finfo(float).min)
+        totals.append(top + np.log(np.exp(terms - top).sum(0)))
+    return np.concatenate(totals)
 
 
 def normalised(mixture: Mixture, total: float = 1.0) -> Mixture:
@@ -78,30 +93,36 @@ def normalised(mixture: Mixture, total: float = 1.0) -> Mixture:
 
 
 def fitted(mixture: Mixture, u: Array, students: int, rng: np.random.Generator) -> Mixture:
-    """The mixture fitted to some points, with its heaviest Students split until it has so many."""
-    mixture = list(mixture)
-    while (
-        0 < len(own := [i for i, (_, c) in enumerate(mixture) if isinstance(c, Student)]) < students
-    ):
-        share, heaviest = mixture.pop(max(own, key=lambda i: mixture[i][0]))
-        assert isinstance(heaviest, Student)
-        axis = rng.standard_normal(u.shape[1])
-        axis /= np.linalg.norm(axis)
-        root = np.eye(len(axis)) - 0.3 * np.outer(axis, axis)
-        mixture += [(share / 2, Student(heaviest.shape.moved(s * axis, root))) for s in (-0.7, 0.7)]
-    for _ in range(12 if len(mixture) <= _MANY else 3):
-        scores = np.array([np.log(share) + part.log_density(u) for share, part in mixture])
+    """The mixture fitted to some points, with the bulk of it split among so many Students."""
+    mixture = _split(normalised(mixture), students, rng)
+    u, copies = np.unique(u, axis=0, return_counts=True)
+    for _ in range(_ROUNDS if len(mixture) <= _MANY else _ROUNDS // 2):
+        scores = _log_terms(mixture, u)
         belongs = np.exp(scores - scores.max(0))
-        belongs = np.nan_to_num(belongs / belongs.sum(0))
+        belongs = np.nan_to_num(belongs / belongs.sum(0)) * copies
         mixture = [
-            (row.mean() + _DEFENSIVE_SHARE / len(mixture), _refitted(part, u, row))
+            (row.sum() / copies.sum() + _DEFENSIVE_SHARE / len(mixture), _refitted(part, u, row))
             for (_, part), row in zip(mixture, belongs, strict=True)
         ]
     return normalised(mixture)
 
 
+def _split(mixture: Mixture, students: int, rng: np.random.Generator) -> Mixture:
+    """With its heaviest Students halved. The many light ones of a search cannot follow a bend."""
+    own = [(share, part) for share, part in mixture if isinstance(part, Student)]
+    while own and (len(own) < students or max(share for share, _ in own) * students > 2):
+        share, heaviest = own.pop(int(np.argmax([share for share, _ in own])))
+        axis = rng.standard_normal(len(heaviest.shape.mean))
+        axis /= np.linalg.norm(axis)
+        root = np.eye(len(axis)) - 0.3 * np.outer(axis, axis)
+        own += [(share / 2, Student(heaviest.shape.moved(s * axis, root))) for s in (-0.7, 0.7)]
+    return [*own, *((share, part) for share, part in mixture if isinstance(part, Product))]
+
+
 def _refitted(component: Component, u: Array, belongs: Array) -> Component:
-    if isinstance(component, Product) or belongs.sum() < _POINTS_PER_COORDINATE * u.shape[1]:
+    # Many copies of a few heavy points would shrink a component onto them.
+    effective = belongs.sum() ** 2 / max(belongs @ belongs, belongs.sum(), 1)
+    if isinstance(component, Product) or effective < _POINTS_PER_COORDINATE * u.shape[1]:
         return component
     # Far points count less, as they do in the fit of a Student-t.
     far = np.square(component.shape.whiten(u)).sum(1) / (u.shape[1] + 25)
