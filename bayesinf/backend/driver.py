@@ -71,31 +71,34 @@ def _density_source() -> Source:
         scratch = np.empty((9, d))
         x, by_x, u, dx_du, by_u, y, by_y, dy_dz, value = 0, 1, 2, 3, 4, 5, 6, 7, 8
         address = np.int64(scratch.ctypes.data)
+        # These choose between whole loops. A masked load from address 0 is very slow.
+        is_whitened, has_inward = context[WHITENING] != 0, context[INWARD] != 0
+        rank, has_jacobian, gives_points = context[RANK], context[JACOBIAN], context[POINTS] != 0
         status = 0
         for n in range(context[COUNT]):
             at, log_jacobian, product, inside = n * d, 0.0, 1.0, True
             for i in range(d):
                 scratch[u, i] = points[at + i]
-            for i in range(d if context[WHITENING] else 0):
+            for i in range(d if is_whitened else 0):
                 scratch[y, i], scratch[dy_dz, i], gradients[at + i] = stretch(
                     points[at + i], whitening[scale, i]
                 )
                 scratch[u, i] = whitening[shift, i] + whitening[diagonal, i] * scratch[y, i]
                 if whitening[scale, i]:
                     log_jacobian += np.log(scratch[dy_dz, i])
-            for k in range(context[RANK]):
-                along = dot(inward, k, scratch, y) if context[INWARD] else scratch[y, k]
+            for k in range(rank):
+                along = dot(inward, k, scratch, y) if has_inward else scratch[y, k]
                 for i in range(d):
                     scratch[u, i] += outward[k, i] * along
             for i in range(d):
                 place, lean, turn = scratch[u, i], 1.0, 0.0
-                if context[WHITENING] and whitening[rate, i]:
+                if is_whitened and whitening[rate, i]:
                     place, lean, turn = skew(place, whitening[centre, i], whitening[rate, i])
                 point, slope, bend = constrain(
                     place, bounds[anchor, i], bounds[lower, i], bounds[upper, i]
                 )
                 slope, bend = slope * lean, bend * lean + turn
-                if not context[JACOBIAN]:
+                if not has_jacobian:
                     bend = 0.0
                 elif 1 / _PRODUCT_RANGE < product * slope < _PRODUCT_RANGE:
                     product *= slope
@@ -104,7 +107,7 @@ def _density_source() -> Source:
                 inside &= bounds[floor, i] <= point <= bounds[ceiling, i]
                 scratch[x, i], scratch[dx_du, i], scratch[by_u, i] = point, slope, bend
                 scratch[by_x, i] = 0.0
-                if context[POINTS]:
+                if gives_points:
                     out[n, i] = point
             values[n] = -np.inf
             if inside:
@@ -119,21 +122,20 @@ def _density_source() -> Source:
                 values[n] = scratch[value, 0] + log_jacobian if done else np.nan
             for i in range(d):
                 scratch[by_u, i] += scratch[by_x, i] * scratch[dx_du, i]
-                if context[WHITENING]:
-                    scratch[by_y, i] = whitening[diagonal, i] * scratch[by_u, i]
-            for k in range(context[RANK]):
+            for i in range(d if is_whitened else 0):
+                scratch[by_y, i] = whitening[diagonal, i] * scratch[by_u, i]
+            for k in range(rank):
                 along = dot(outward, k, scratch, by_u)
-                if not context[INWARD]:
+                if not has_inward:
                     scratch[by_y, k] += along
-                for i in range(d if context[INWARD] else 0):
+                for i in range(d if has_inward else 0):
                     scratch[by_y, i] += inward[k, i] * along
             status = 0 if abs(values[n]) < np.inf else 1
+            for i in range(d if is_whitened else 0):
+                slope = gradients[at + i] + scratch[by_y, i] * scratch[dy_dz, i]
+                scratch[by_u, i] = transform.LEAST_SLOPE if slope == 0 else slope
             for i in range(d):
-                if context[WHITENING]:
-                    slope = gradients[at + i] + scratch[by_y, i] * scratch[dy_dz, i]
-                    gradients[at + i] = transform.LEAST_SLOPE if slope == 0 else slope
-                else:
-                    gradients[at + i] = scratch[by_u, i]
+                gradients[at + i] = scratch[by_u, i]
                 if not abs(gradients[at + i]) < np.inf:
                     status = 1
         return status

@@ -82,8 +82,15 @@ def _compiled_scatter_add(op: Any, node: Any, **options: Any) -> Any:
         result = np.empty(len(vector))
         for i in range(len(vector)):
             result[i] = vector[i]
+        # A run of one index is summed apart, or each addition would wait for memory.
+        place, total = 0, 0.0
         for i in range(len(index)):
-            result[index[i]] += values[i]
+            if index[i] != place:
+                result[place] += total
+                place, total = index[i], 0.0
+            total += values[i]
+        if len(index):
+            result[place] += total
         return result
 
     return numba_njit(scatter_add)

@@ -107,6 +107,11 @@ def _extreme(is_beyond: Any) -> _Formula:
     return formula
 
 
+def _clip(write: _Writer, x: _Value, lower: _Value, upper: _Value) -> _Value:
+    capped = write.select(write.call(operator.gt, x, upper), upper, x)
+    return write.select(write.call(operator.lt, x, lower), lower, capped)
+
+
 # The processor does each of these to several numbers at once.
 _FORMULAS: dict[Any, _Formula] = {
     scalar.Add: _joining(operator.add),
@@ -116,6 +121,7 @@ _FORMULAS: dict[Any, _Formula] = {
     scalar.Sub: _calling(operator.sub),
     scalar.TrueDiv: _calling(operator.truediv),
     scalar.Neg: _calling(operator.neg),
+    scalar.Invert: _calling(operator.invert),
     scalar.Abs: _calling(abs),
     scalar.Sqrt: _calling(np.sqrt),
     scalar.Sign: _calling(np.sign),
@@ -127,6 +133,7 @@ _FORMULAS: dict[Any, _Formula] = {
     scalar.NEQ: _calling(operator.ne),
     scalar.Maximum: _extreme(operator.gt),
     scalar.Minimum: _extreme(operator.lt),
+    scalar.Clip: _clip,
     scalar.Switch: _Writer.select,
     scalar.Identity: lambda write, x: x,
     scalar.Cast: lambda write, x: x,
