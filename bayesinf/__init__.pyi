@@ -22,6 +22,7 @@ from .results.marginal import Marginal as Marginal
 from .results.odds import odds as odds
 from .results.propagation import propagate as propagate
 from .results.pymc_export import to_pymc as to_pymc
+from .spec.average import average as average
 from .spec.distributions.base import Distribution as Distribution
 from .spec.distributions.circular import Angle as Angle
 from .spec.distributions.continuous import Beta as Beta
@@ -62,16 +63,15 @@ from .spec.expressions.external import external as external
 from .spec.expressions.quadrature import integral as integral
 from .spec.expressions.shaping import take as take
 from .spec.model import Model as Model
-from .spec.model import average as average
 from .spec.observations.base import Likelihood as Likelihood
 from .spec.observations.base import Observation as Observation
-from .spec.observations.counting import Categories as Categories
-from .spec.observations.counting import Counts as Counts
-from .spec.observations.counting import Trials as Trials
+from .spec.observations.categories import Categories as Categories
+from .spec.observations.counts import Counts as Counts
 from .spec.observations.curve import Curve as Curve
 from .spec.observations.events import Events as Events
 from .spec.observations.measurements import Measurements as Measurements
 from .spec.observations.penalty import Penalty as Penalty
+from .spec.observations.trials import Trials as Trials
 from .spec.parameter import Parameter as Parameter
 from .spec.systematics import Normalisation as Normalisation
 from .spec.systematics import Offset as Offset

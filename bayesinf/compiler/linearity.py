@@ -16,10 +16,12 @@ from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import names, postorder, walk
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
-from bayesinf.spec.observations.counting import Categories, Counts, Trials
+from bayesinf.spec.observations.categories import Categories
+from bayesinf.spec.observations.counts import Counts
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.observations.measurements import Measurements
+from bayesinf.spec.observations.trials import Trials
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 

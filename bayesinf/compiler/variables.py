@@ -26,9 +26,11 @@ from bayesinf.spec.expressions.graph import is_zero, transform, walk
 from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, ravel, total
 from bayesinf.spec.observations.base import Likelihood, Observation
-from bayesinf.spec.observations.counting import Categories, Counts, Trials
+from bayesinf.spec.observations.categories import Categories
+from bayesinf.spec.observations.counts import Counts
 from bayesinf.spec.observations.curve import Curve
 from bayesinf.spec.observations.measurements import Measurements
+from bayesinf.spec.observations.trials import Trials
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import NORMALISATIONS, OFFSETS
 

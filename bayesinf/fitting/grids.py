@@ -11,7 +11,7 @@ from bayesinf.compiler.rewrites.events import condense_events, panel_count
 from bayesinf.fitting.target import priors_of
 from bayesinf.inference.search.starts import from_priors
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.distributions.base import Uninverted
+from bayesinf.spec.distributions.truncated import Uninverted
 from bayesinf.spec.expressions.graph import evaluate
 from bayesinf.spec.expressions.quadrature import has_integral, needed_level, settled
 from bayesinf.spec.model import Model

@@ -15,7 +15,8 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.base import Distribution, Uninverted
+from bayesinf.spec.distributions.base import Distribution
+from bayesinf.spec.distributions.truncated import Uninverted
 from bayesinf.spec.event_table import listed
 from bayesinf.spec.expressions.columns import (
     at_each,

@@ -13,12 +13,11 @@ from bayesinf.report import html
 from bayesinf.spec import correlations as correlating
 from bayesinf.spec import description
 from bayesinf.spec.annotations import Annotations
-from bayesinf.spec.arrays import check_name, read, require
+from bayesinf.spec.arrays import check_name, require
 from bayesinf.spec.axes import Axes, meet
 from bayesinf.spec.correlations import Correlated, Pairs
 from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.distributions.continuous import Normal
-from bayesinf.spec.distributions.flat import Flat
 from bayesinf.spec.expressions.expression import Constant, Expression, as_expression
 from bayesinf.spec.expressions.external import nameless
 from bayesinf.spec.expressions.functions import Function
@@ -34,10 +33,9 @@ from bayesinf.spec.expressions.graph import (
 from bayesinf.spec.expressions.shaping import broadcast_to
 from bayesinf.spec.network import network
 from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.observations.measurements import Measurements
+from bayesinf.spec.observations.shared_units import require_one_unit
 from bayesinf.spec.parameter import Parameter, parameters_of
 from bayesinf.spec.spectrum import as_distribution
-from bayesinf.spec.units import Unit
 
 type Changes = Mapping[Any, Any] | None
 
@@ -92,7 +90,7 @@ class Model:
             by_name[observation.name] = observation
         if not by_name:
             raise SpecError("a Model needs at least one observation")
-        _require_one_unit(observations)
+        require_one_unit(observations)
         parameters = parameters_of(*(e for o in observations for e in o.expressions))
         if shared := by_name.keys() & parameters.keys():
             raise SpecError(f"{shared.pop()!r} names both an observation and a parameter")
@@ -180,13 +178,7 @@ class Model:
             priors = {k: v for k, v in outcome.items() if isinstance(v, Distribution)}
             fixed |= {k: Constant(v) for k, v in outcome.items() if k not in priors}
             model = self.with_observations(self.observations.values(), pairs).with_priors(priors)
-        collapsed = {}
-        for name, parameter in model.parameters.items():
-            prior: Any = parameter.prior
-            is_hierarchical = isinstance(prior, Normal) and not prior.is_numeric
-            if is_hierarchical and name not in fixed and is_zero(substitute(prior.sigma, fixed)):
-                collapsed[name] = prior.mean  # A spread of 0 leaves only the mean.
-        if collapsed:
+        if collapsed := _collapsed(model, fixed):
             left = model.fix(collapsed)
             return left.fix(
                 {name: value for name, value in fixed.items() if name in left.parameters}
@@ -318,36 +310,22 @@ class Model:
     __repr__ = __str__
 
 
+def _collapsed(model: Model, fixed: Mapping[str, Expression]) -> dict[str, Expression]:
+    """The parameters whose normal prior has a sigma of 0 at these values, each with its mean."""
+    found = {}
+    for name, parameter in model.parameters.items():
+        prior: Any = parameter.prior
+        is_hierarchical = isinstance(prior, Normal) and not prior.is_numeric
+        if is_hierarchical and name not in fixed and is_zero(substitute(prior.sigma, fixed)):
+            found[name] = prior.mean
+    return found
+
+
 def _check_together(model: Model) -> Model:
-    """This is for what a user puts together. A saved fit opens as it was made."""
+    """Refuse observations that clash. `assemble` skips this, so that an old fit still loads."""
     for kind in dict.fromkeys(type(o) for o in model.observations.values()):
         kind.check_together([o for o in model.observations.values() if type(o) is kind])
     return model
-
-
-def _require_one_unit(observations: Iterable[Observation]) -> None:
-    """Parameters carry no units, so one that two observations share would be read in both."""
-    seen: dict[str, list[tuple[str, dict[bool, Unit]]]] = {}
-    for observation in observations:
-        for key, unit in observation.units.items():
-            # The x and the y of one curve may differ, so like is compared with like if it can be.
-            own = {
-                name == observation.data_field: other
-                for name, other in observation.units.items()
-                if other.dimension == unit.dimension
-            }
-            earlier = seen.setdefault(unit.dimension, [])
-            for name, units in earlier:
-                like = units.get(key == observation.data_field)
-                if like is None and len(own) == 1:
-                    (like,) = units.values()
-                if like and name != observation.name and not unit.is_same(like):
-                    raise SpecError(
-                        f"{observation.name!r} has its {key} in {unit}, but {name!r} is in {like}, "
-                        f'and parameters carry no units. Convert them, as with {key}.to("{like}")'
-                    )
-            if all(own.keys() != units.keys() for _, units in earlier):
-                earlier.append((observation.name, own))
 
 
 def assemble(
@@ -391,19 +369,3 @@ def require_known(names: Iterable[Any], known: Collection[str], kind: str) -> No
             listed = ", ".join(map(repr, close or sorted(known)[:12])) or "none"
             hint = f"did you mean {listed}?" if close else f"it has {listed}"
             raise SpecError(f"the model has no {kind} {name!r}; {hint}")
-
-
-def average(values: Any, errors: Any, labels: Any = None, scatter: Any = 0) -> Model:
-    """The model of one quantity, `mean`, with a flat prior, that was measured several times.
-
-    `scatter` is a dark uncertainty, which all the errors lack: a value, an expression, or the
-    prior of a parameter of that name.
-    """
-    unit = read(values, "Measurements 'values': values").unit
-    shown = str(unit) if unit and unit.dimension else ""
-    if isinstance(scatter := as_distribution(scatter), Distribution):
-        scatter = Parameter("scatter", scatter, unit=shown)
-    mean = Parameter("mean", Flat(), unit=shown)
-    return Model(
-        Measurements("values", values, errors=errors, expected=mean, labels=labels, scatter=scatter)
-    )

@@ -9,7 +9,7 @@ from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import names
 from bayesinf.spec.observations.base import Likelihood, Observation
 from bayesinf.spec.observations.curve import Curve
-from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.observations.measured import Measured
 
 #: Past these numbers, parameters and observations begin to share their boxes.
 MOST_PARAMETERS, MOST_OBSERVATIONS = 12, 6

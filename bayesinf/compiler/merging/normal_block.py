@@ -13,7 +13,7 @@ from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, ravel, stack, total
 from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.observations.measurements import Measured
+from bayesinf.spec.observations.measured import Measured
 
 
 @dataclass(frozen=True)

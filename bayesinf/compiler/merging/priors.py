@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesinf.compiler.layout import Layout
 from bayesinf.spec.arrays import Array
-from bayesinf.spec.distributions.base import Distribution, Truncated, is_open
+from bayesinf.spec.distributions.base import Distribution, is_open
 from bayesinf.spec.distributions.flat import Flat, Uniform
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.parameter import Parameter
 

@@ -14,7 +14,7 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.graph import evaluate_at, is_never_negative
 from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Observation
-from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.observations.counts import Counts
 
 # Fewer counts than this hold an expectation off its wall too weakly to matter.
 _EMPTY = 1e-3

@@ -22,7 +22,7 @@ from bayesinf.spec.arrays import Reading, check_name
 from bayesinf.spec.axes import binned
 from bayesinf.spec.expressions.expression import Constant
 from bayesinf.spec.model import Model, assemble
-from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.observations.counts import Counts
 
 
 @np.errstate(all="ignore")  # What overflows is refused by the checks on the result.

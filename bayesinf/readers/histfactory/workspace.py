@@ -16,7 +16,7 @@ from bayesinf.spec.arrays import Array, require
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import gather
 from bayesinf.spec.model import Model, assemble
-from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.observations.counts import Counts
 
 # A modifier of a few bytes acts on every bin, so the size of the file does not bound the work.
 _MOST_MODIFIED_BINS = 20_000_000

@@ -1,8 +1,7 @@
-"""What every distribution offers, and truncation."""
+"""What every distribution offers, and how any of them is cut to a range."""
 
 from collections.abc import Callable
-from dataclasses import field
-from functools import cached_property
+from functools import singledispatch
 from math import inf, prod
 from typing import Any, ClassVar, Self
 
@@ -14,12 +13,10 @@ from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.circles import Circle
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.bisection import bisect, invert_table
+from bayesinf.spec.distributions.bisection import bisect
 from bayesinf.spec.distributions.plotting import figure
 from bayesinf.spec.expressions.columns import refuse_columns
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.expressions.formulas import log_difference
-from bayesinf.spec.expressions.quadrature import integral
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.spectrum import Spectrum, is_shape
 
@@ -28,11 +25,19 @@ _FAR = 1e100
 
 
 def finite(limit: Expression) -> Any:
+    """The limit, with a huge number in place of infinity."""
     return np.clip(limit, -_FAR, _FAR) if isinstance(limit, Constant) else limit
 
 
 def is_open(end: Expression) -> bool:
+    """Whether this end of a range is infinite."""
     return isinstance(end, Constant) and bool(np.isinf(end.value).all())
+
+
+@singledispatch
+def multiply(first: Any, second: Any) -> Any:
+    """The product of two shapes. `multiplied.py` registers it, since it has to import this file."""
+    raise NotImplementedError
 
 
 class Distribution(Component):
@@ -102,7 +107,7 @@ class Distribution(Component):
 
     @property
     def first_cut(self) -> float:
-        """Where its circle is cut until the posterior is known."""
+        """The angle at which a fit cuts its circle open, until the posterior shows a better one."""
         raise NotImplementedError
 
     def unrolled(self, cut: Array) -> "Distribution":
@@ -129,11 +134,12 @@ class Distribution(Component):
             raise self._undefined("cumulative", "is needed for a cdf, a draw or a range")
         start, end = self.support
         # The formula need not hold at the very ends, least of all at infinite ones.
-        below = 0.0 if lower.digest == start.digest else self._between_ends(lower)
-        above = 1.0 if upper.digest == end.digest else self._between_ends(upper)
+        below = 0.0 if lower.digest == start.digest else self._cumulative_anywhere(lower)
+        above = 1.0 if upper.digest == end.digest else self._cumulative_anywhere(upper)
         return np.log(as_expression(above - below))
 
-    def _between_ends(self, x: Expression) -> Expression:
+    def _cumulative_anywhere(self, x: Expression) -> Expression:
+        """`cumulative`, extended to be 0 below the support and 1 above it."""
         lower, upper = self.support
         inside = self.cumulative(np.clip(x, lower, upper))
         at_end = self.cumulative(lower) if self.is_discrete else 0.0
@@ -159,7 +165,7 @@ class Distribution(Component):
     def cdf(self, x: Any) -> Any:
         """The probability of a value no larger than x: an expression where `pdf` gives one."""
         self._need_proper("cdf")
-        return self._at_points(x, self._between_ends)
+        return self._at_points(x, self._cumulative_anywhere)
 
     def _at_points(self, given: Any, function: Callable[[Expression], Expression]) -> Any:
         x = as_expression(given, self._what("x"))
@@ -224,7 +230,7 @@ class Distribution(Component):
     def __mul__(self, other: Any) -> Any:
         """With a yield, a spectrum. With another shape, such as an acceptance, their product."""
         if isinstance(other, Distribution):
-            return _Multiplied((Spectrum.of(self).shapes[0], Spectrum.of(other).shapes[0]))
+            return multiply(self, other)
         return other * self if is_shape(other) else Spectrum.of(self) * other
 
     def __add__(self, other: Any) -> Spectrum:
@@ -323,138 +329,3 @@ class _Cut(Bounded):
         below, above = (self.whole.cdf(end) for end in self.support)
         found = self.whole.quantile(below + (above - below) * probability)
         return np.clip(np.asarray(found), self.lower.value, self.upper.value)
-
-
-@component
-class Truncated(Bounded):
-    """A family that `lower=` and `upper=` cut and renormalise.
-
-    A subclass gives its log density, the logs of its two tails, and their inverse.
-    """
-
-    lower: Operand = field(default=-inf, kw_only=True)
-    upper: Operand = field(default=inf, kw_only=True)
-
-    def log_shape(self, x: Expression) -> Expression:
-        raise NotImplementedError
-
-    def log_tail(self, x: Expression, upper: bool) -> Expression:
-        raise NotImplementedError
-
-    def invert_tail(self, log_probability: Array, upper: bool) -> Any:
-        raise NotImplementedError
-
-    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
-        """The mass between two limits before truncation, from the nearer tail."""
-        from_start, to_end = (
-            isinstance(limit, Constant) and bool((limit.value == end).all())
-            for limit, end in zip((lower, upper), self.full_support, strict=True)
-        )
-        if from_start:
-            return Constant(0.0) if to_end else self.log_tail(upper, False)
-        return self.log_tail(lower, True) if to_end else self.log_between(lower, upper)
-
-    def log_between(self, lower: Expression, upper: Expression) -> Expression:
-        above = self.log_tail(lower, True)
-        return where(
-            above < np.log(0.5),
-            log_difference(above, self.log_tail(upper, True)),
-            log_difference(self.log_tail(upper, False), self.log_tail(lower, False)),
-        )
-
-    def log_normaliser(self) -> Expression:
-        mass = self.log_mass(*self.support)
-        if isinstance(mass, Constant) and not np.isfinite(mass.value).all():
-            raise SpecError(f"{self} has no probability between its bounds; widen them")
-        return mass
-
-    def log_density(self, x: Expression) -> Expression:
-        lower, upper = self.support
-        density = self.log_shape(x) - self.log_normaliser()
-        return density if is_open(lower) or is_open(upper) else wall(upper <= lower, density)
-
-    def log_probability(self, lower: Expression, upper: Expression) -> Expression:
-        return self.log_mass(lower, upper) - self.log_normaliser()
-
-    @cached_property
-    def _log_pieces(self) -> list[Array]:
-        """The family's mass below the bounds, between them and above them."""
-        lower, upper = self.support
-        pieces = self.log_tail(lower, False), self.log_normaliser(), self.log_tail(upper, True)
-        return [np.asarray(piece) for piece in pieces]
-
-    def quantile(self, probability: Array) -> Array:
-        (lower, upper), (before, mass, after) = self.support, self._log_pieces
-        with np.errstate(all="ignore"):
-            below = np.logaddexp(before, mass + np.log(probability))
-            above = np.logaddexp(after, mass + np.log1p(-probability))
-            x = np.where(
-                below < above, self.invert_tail(below, False), self.invert_tail(above, True)
-            )
-        return np.clip(x, np.asarray(lower), np.asarray(upper))
-
-
-class Uninverted(Truncated):
-    """A shape whose quantiles have no formula. Subclasses give `log_mass`, in any scale."""
-
-    can_join = False
-
-    def centre_and_width(self) -> tuple[float, float]:
-        ends = [float(end) for end in self.support if not is_open(end)]
-        return (float(np.mean(ends)), float(np.ptp(ends)) or 1.0) if ends else (0.0, 1.0)
-
-    def quantile(self, probability: Array) -> Array:
-        if self.value_shape:
-            raise SpecError(f"{type(self).__name__} can be drawn from only with single arguments")
-        ends = np.array([float(end) for end in self.support])
-        return invert_table(self.cdf, probability, ends, *self.centre_and_width())
-
-
-@component
-class _Multiplied(Uninverted):
-    """The product of shapes, normalised by quadrature."""
-
-    factors: tuple[Distribution, ...]
-    has_gaps = True
-    may_be_negative = True
-
-    @property
-    def support(self) -> tuple[Expression, Expression]:
-        lower, upper = self.lower, self.upper
-        for start, end in (factor.support for factor in self.factors):
-            lower = (
-                lower if is_open(start) else start if is_open(lower) else np.maximum(lower, start)
-            )
-            upper = upper if is_open(end) else end if is_open(upper) else np.minimum(upper, end)
-        return lower, upper
-
-    @property
-    def peak(self) -> Expression | None:
-        return next((f.peak for f in self.factors if f.peak is not None), None)
-
-    @property
-    def jumps(self) -> list[float]:
-        return [*super().jumps, *(jump for factor in self.factors for jump in factor.jumps)]
-
-    def centre_and_width(self) -> tuple[float, float]:
-        bulks = [factor.centre_and_width() for factor in self.factors if factor.is_proper]
-        return min(bulks, key=lambda bulk: bulk[1], default=super().centre_and_width())
-
-    def within(self, lower: float, upper: float) -> Self:
-        return self.replace(factors=tuple(f.within(lower, upper) for f in self.factors))
-
-    def height(self, x: Expression) -> Expression:
-        return apply("multiply", *(factor.height(x) for factor in self.factors))
-
-    def signed_density(self, x: Expression) -> Expression:
-        return self.height(x) * np.exp(-self.log_normaliser())
-
-    def log_shape(self, x: Expression) -> Expression:
-        value = self.height(x)
-        return wall(value < 0, np.log(abs(value)))
-
-    def log_mass(self, lower: Expression, upper: Expression) -> Expression:
-        return np.log(np.maximum(integral(self.height, lower, upper), 0))
-
-    def __repr__(self) -> str:
-        return " * ".join(map(str, self.factors))

@@ -9,7 +9,7 @@ from bayesinf.spec import densities
 from bayesinf.spec.arrays import Array, Reading
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.base import Truncated
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Expression, Operand, apply
 from bayesinf.spec.expressions.operations import resolve
 from bayesinf.spec.expressions.tracing import where

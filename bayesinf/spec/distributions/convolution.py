@@ -8,9 +8,10 @@ import numpy as np
 from bayesinf.errors import SpecError
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.base import Distribution, Uninverted, finite, is_open
+from bayesinf.spec.distributions.base import Distribution, finite, is_open
 from bayesinf.spec.distributions.continuous import Cauchy, Exponential, Normal
 from bayesinf.spec.distributions.shapes import Voigt
+from bayesinf.spec.distributions.truncated import Uninverted
 from bayesinf.spec.expressions.cubature import smooth_integral
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply
 from bayesinf.spec.expressions.quadrature import integral

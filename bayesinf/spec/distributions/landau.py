@@ -8,7 +8,8 @@ import numpy as np
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import wall
-from bayesinf.spec.distributions.base import Truncated, finite
+from bayesinf.spec.distributions.base import finite
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Expression, Operand, apply
 
 #: The most probable value of the standard distribution.

@@ -12,8 +12,9 @@ from bayesinf.spec.arrays import Shape as ArrayShape
 from bayesinf.spec.arrays import check_function_of_x
 from bayesinf.spec.component import component
 from bayesinf.spec.densities import normal_log_mass, wall
-from bayesinf.spec.distributions.base import Truncated, Uninverted, finite, is_open
+from bayesinf.spec.distributions.base import finite, is_open
 from bayesinf.spec.distributions.joint import joint_shape, required_arguments
+from bayesinf.spec.distributions.truncated import Signed, Truncated, Uninverted
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, placeholder
 from bayesinf.spec.expressions.formulas import LOG_ROOT_2PI, log_exprel
 from bayesinf.spec.expressions.graph import substitute, vectorise, walk
@@ -117,28 +118,12 @@ class Voigt(Uninverted):
         return logsumexp(normal_log_mass(a, b) + _LOG_SHARES, -1)
 
 
-class _Integrated(Uninverted):
+class _Integrated(Signed):
     """A function that is normalised by quadrature, so it needs a finite range."""
-
-    has_gaps = True
-    may_be_negative = True
-
-    def _function(self, x: Expression) -> Any:
-        raise NotImplementedError
 
     @property
     def value_shape(self) -> ArrayShape:
         return self._common_shape(lower=self.lower.shape, upper=self.upper.shape)
-
-    def height(self, x: Expression) -> Expression:
-        return self._function(x)
-
-    def signed_density(self, x: Expression) -> Expression:
-        return self._function(x) * np.exp(-self.log_normaliser())
-
-    def log_shape(self, x: Expression) -> Expression:
-        value = self._function(x)
-        return wall(value < 0, np.log(abs(value)))
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         if is_open(lower) or is_open(upper):
@@ -146,7 +131,7 @@ class _Integrated(Uninverted):
         return np.log(np.maximum(self._area(lower, upper), 0))
 
     def _area(self, lower: Expression, upper: Expression) -> Expression:
-        return integral(self._function, lower, upper)
+        return integral(self.height, lower, upper)
 
 
 @component
@@ -178,7 +163,7 @@ class Bernstein(_Integrated):
         span = self._ends(Constant(lower), Constant(upper))
         return Truncated.within(self.replace(span=span), lower, upper)
 
-    def _function(self, x: Expression) -> Any:
+    def height(self, x: Expression) -> Any:
         start, stop = self._ends(0.0, 1.0)
         t, degree = ((x - start) / (stop - start))[..., None], len(self.coefficients) - 1
         k = np.arange(degree + 1)
@@ -190,7 +175,7 @@ class Bernstein(_Integrated):
         nodes, weights = gauss_legendre((len(self.coefficients) + 1) // 2)
         length = upper - lower
         return length * total(
-            self._function(lower[..., None] + length[..., None] * nodes) * weights, -1
+            self.height(lower[..., None] + length[..., None] * nodes) * weights, -1
         )
 
 
@@ -239,7 +224,7 @@ class Shape(_Integrated):
             raise SpecError(f"Shape: f must give one number for each x, not {self.formula.shape}")
         self.__post_init__()
 
-    def _function(self, x: Expression) -> Any:
+    def height(self, x: Expression) -> Any:
         if not any(node.shape for node in walk(self.formula)):
             return broadcast_to(substitute(self.formula, {_X: x}), x.shape)
         # The formula has arrays of its own, so the axes of x must go in front of theirs.

@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.component import component
-from bayesinf.spec.distributions.base import Truncated
 from bayesinf.spec.distributions.continuous import Normal, special
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Expression, Operand
 from bayesinf.spec.expressions.tracing import where
 

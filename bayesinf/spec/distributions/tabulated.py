@@ -10,7 +10,7 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, read
 from bayesinf.spec.axes import binned, meet
 from bayesinf.spec.component import ADDED, component
-from bayesinf.spec.distributions.base import Truncated
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.tracing import interval_index
 from bayesinf.spec.histograms import edges_of, is_histogram, is_profile

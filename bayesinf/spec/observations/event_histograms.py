@@ -1,4 +1,4 @@
-"""Events in bins, beside what is expected there: for residuals, figures and the goodness of fit."""
+"""Events in bins, beside what is expected there: for residuals and figures."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import Array, Random, is_whole
+from bayesinf.spec.arrays import Array, is_whole
 from bayesinf.spec.component import component
 from bayesinf.spec.expressions.columns import at_each, columns_in
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
-from bayesinf.spec.expressions.quadrature import settled
 from bayesinf.spec.expressions.separation import product
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate, ravel, scatter_add, total
 from bayesinf.spec.factors import Rows, Simulated
 from bayesinf.spec.intensity import Intensity
-from bayesinf.spec.observations.base import Draws, Observation, Statistic
-from bayesinf.spec.observations.counting import Categories, Counts
+from bayesinf.spec.observations.base import Observation
+from bayesinf.spec.observations.counts import Counts
 from bayesinf.spec.observations.picture import SMOOTH, Line, Median, Picture, poisson_bars
 from bayesinf.spec.region import Region
 from bayesinf.spec.simulation_error import simulations
@@ -28,10 +27,6 @@ _NARROW_BINS = 150
 #: A column that shapes depend on is stood for by about this many values. What they leave out is
 #: some 0.3 % of its variance.
 _REPRESENTATIVES = 32
-#: For the goodness of fit in several columns, the most cells, and the events wanted in each.
-_MOST_CELLS, _IN_A_CELL = 600, 5
-#: The rule of an integral is chosen at this many of the draws.
-_FEW_DRAWS = 8
 
 
 def span_of(intensity: Intensity, column: str, data: Array) -> Array:
@@ -249,38 +244,3 @@ def histograms(views: Sequence[Projection], bins: Any) -> Counts:
     counts, x = np.concatenate([(part.observed, part.x) for part in parts], axis=1)
     expected = concatenate([part.expected for part in parts])
     return Counts(views[0].name, counts, expected, x=x, labels=labels)
-
-
-def binned_excess(
-    events: Any, values: Draws, count: int, statistic: Statistic | None, rng: Random
-) -> Array:
-    """At each draw, how much worse a toy fits than the events do."""
-    # The likelihood of unbinned events says little of their shape, so they are binned.
-    views, bins = events.views(), None
-    if len(views) > 1:
-        bins = max(int(min(len(events.data) / _IN_A_CELL, _MOST_CELLS) ** (1 / len(views))), 2)
-    borders = {view.column: view.bins(bins)[0][1:] for view in views}
-    counts, expected = events.in_cells(borders)
-    expected = settled(expected, lambda: {k: v[:_FEW_DRAWS] for k, v in values.items()})
-    if len(views) > 1 and statistic is None:
-        statistic = _misfit([len(places) + 1 for places in borders.values()], events.extended)
-    if events.extended:
-        return Counts(events.name, counts, expected).excess(values, count, statistic, rng)
-    shares = Categories(events.name, counts, expected / total(expected))
-    return shares.excess(values, count, statistic, rng)
-
-
-def _misfit(shape: Sequence[int], extended: bool) -> Statistic:
-    """The deviances of the whole table and of each projection, each in units of its own spread."""
-    from scipy.special import kl_div
-
-    axes = set(range(len(shape)))
-
-    def misfit(counts: Array, expected: Array) -> float:
-        tables = np.reshape([counts, expected], (2, *shape))
-        if not extended:
-            tables[1] *= counts.sum() / expected.sum()
-        sums = [tables.sum(tuple(1 + other for other in axes - {axis})) for axis in axes]
-        return sum(kl_div(*table).sum() / np.sqrt(table[0].size) for table in (tables, *sums))
-
-    return misfit

@@ -22,15 +22,15 @@ from bayesinf.spec.intensity import Intensity
 from bayesinf.spec.observations import event_arguments as arguments
 from bayesinf.spec.observations import event_checks as checks
 from bayesinf.spec.observations.base import Draws, Observation, Statistic
-from bayesinf.spec.observations.counting import Counts
+from bayesinf.spec.observations.counts import Counts
 from bayesinf.spec.observations.event_histograms import (
     Projection,
-    binned_excess,
     counted,
     expected_in,
     histograms,
     summed,
 )
+from bayesinf.spec.observations.event_misfit import binned_excess
 from bayesinf.spec.observations.picture import Median, Picture
 from bayesinf.spec.region import Region
 from bayesinf.spec.simulation_error import require_one_acceptance, simulation_error, simulations

@@ -15,7 +15,8 @@ from bayesinf.spec.expressions.graph import evaluate, evaluate_at, is_zero, subs
 from bayesinf.spec.expressions.shaping import ravel, total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.observations.base import Draws, Statistic
-from bayesinf.spec.observations.measurements import Measured, Measurements
+from bayesinf.spec.observations.measured import Measured
+from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.observations.predictors import Predictor, argument_of, pairs_of
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.small_matrices import (
