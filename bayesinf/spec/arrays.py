@@ -20,6 +20,8 @@ type Shape = tuple[int, ...]
 
 #: No array is larger, so that a damaged file or a slip cannot ask for all memory.
 MOST_ELEMENTS = 2_000_000_000
+#: Stands in for an infinite end of a range, since the gradient of an infinite limit is NaN.
+OPEN_END = 1e100
 _NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 #: NumPy's own limit. It also stops a list that holds itself.
 _MOST_AXES = 64

@@ -1,6 +1,7 @@
 """Log densities that several distributions and observations share, as expressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ def walled_logarithms(log_likelihood: Expression) -> Expression:
         else:
             done[node.digest] = node
     return done[log_likelihood.digest]
+
+
+def largest_log(logs: Iterable[Expression]) -> Expression:
+    """The largest of some logarithms, to take out of a sum of their exponentials.
+
+    It is finite even if all are -inf. It cancels in the result, so it is given no gradient.
+    """
+    return apply("gate", 0.0, reduce(np.maximum, logs, Constant(-1e300)))
 
 
 def xlogy(x: Operand, y: Operand) -> Expression:

@@ -46,6 +46,10 @@ _PILOT, _MISSED, _MOST_PROPOSALS = 100_000, 0.03, 30_000_000
 _HEADROOM = 1.25
 
 
+def event_count(rows: Mapping[str, Any]) -> int:
+    return len(next(iter(rows.values())))
+
+
 class Factor:
     """A density in `columns`, for given values of the columns `needs`."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Random
-from bayesinf.spec.densities import wall
+from bayesinf.spec.densities import largest_log, wall
 from bayesinf.spec.distributions.continuous import Cauchy, Normal, StudentT
 from bayesinf.spec.distributions.flat import Flat, Uniform
 from bayesinf.spec.distributions.joint import Along, Formula, JointShape, along
@@ -30,7 +30,7 @@ from bayesinf.spec.expressions.interpolation import FEWEST, integrals_of_one_col
 from bayesinf.spec.expressions.quadrature import has_integral
 from bayesinf.spec.expressions.separation import product
 from bayesinf.spec.expressions.shaping import broadcast_to, concatenate
-from bayesinf.spec.factors import Factor, Integrated, Rows, Simulated, Single
+from bayesinf.spec.factors import Factor, Integrated, Rows, Simulated, Single, event_count
 from bayesinf.spec.region import Region
 from bayesinf.spec.spectrum import Spectrum, cut_to
 
@@ -178,10 +178,7 @@ class Intensity:
         """About the largest, so that an event far from every peak still has a gradient."""
         if any(term.may_be_negative for term in self.terms):
             return Constant(0.0), [term.size * term.density for term in self.terms]
-        top: Expression = reduce(
-            np.maximum, (term.log_density for term in self.terms), Constant(-1e300)
-        )
-        top = apply("gate", 0.0, top)
+        top = largest_log(term.log_density for term in self.terms)
         return top, [term.size * np.exp(term.log_density - top) for term in self.terms]
 
     def share(self, places: Sequence[int]) -> Expression:
@@ -233,7 +230,7 @@ class Intensity:
         if not all(len(events[column]) for column in self.given):
             return self.spectrum.total < 0
         probes = self._probes(events)
-        count = len(next(iter(probes.values())))
+        count = event_count(probes)
         some = np.linspace(0, count - 1, _PROBES_OF_A_PEAK if len(probes) > 1 else 1).astype(int)
         parts: list[Mapping[str, Any]] = [probes]
         for term in self.terms:
@@ -256,7 +253,7 @@ class Intensity:
         is_pair = len(densities) == 2 and not any(term.may_be_negative for term in self.terms)
         if not is_pair or has_parameters(*densities):
             return probes
-        a, b = (numbers_at(density, probes, _length(probes)) for density in densities)
+        a, b = (numbers_at(density, probes, event_count(probes)) for density in densities)
         chosen = [np.argmax(own / np.maximum(a + b, 1e-300)) for own in (a, b)]
         return {column: values[chosen] for column, values in probes.items()}
 
@@ -279,7 +276,7 @@ class Intensity:
         known = {column: events[column] for column in self.given}
         known |= {c: v for f in factors if isinstance(f, Simulated) for c, v in f.sample.items()}
         axes, free = [], [column for column in self.columns if column not in known]
-        count = _PROBES if len(free) < 2 else int(_PROBES ** (1 / len(free))) // 2 * 2 + 1 or 3
+        count = _PROBES if len(free) < 2 else int(_PROBES ** (1 / len(free))) // 2 * 2 + 1
         for column in free:
             (lower, upper), seen = self.region.range(column), events[column]
             if np.isfinite(upper - lower):
@@ -306,10 +303,10 @@ class Intensity:
         found = {column: np.zeros(0) for column in events}
 
         def outside_gaps(rows: Rows) -> Array:
-            return self.region.holds(rows) if self.region.gaps else np.ones(_length(rows), bool)
+            return self.region.holds(rows) if self.region.gaps else np.ones(event_count(rows), bool)
 
         # Drawn from the positive terms, and thinned where others subtract from them.
-        while _length(found) < count:
+        while event_count(found) < count:
             counts = rng.multinomial(count, sizes / sizes.sum())
             parts = [
                 term.draw(self._resampled(events, k, rng), k, rng)
@@ -328,7 +325,7 @@ class Intensity:
         """The given columns of some real events, as they were spread before the gaps cut them."""
         if not self.given:
             return {}
-        if not (size := _length(events)):
+        if not (size := event_count(events)):
             raise SpecError(
                 f"toys take {listed(self.given)} from the events, and there are none. Give each "
                 "term a shape in that column"
@@ -338,7 +335,3 @@ class Intensity:
         )
         chosen = rng.choice(size, count, p=weights / weights.sum())
         return {column: events[column][chosen] for column in self.given}
-
-
-def _length(rows: Rows) -> int:
-    return len(next(iter(rows.values())))

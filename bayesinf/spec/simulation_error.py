@@ -21,7 +21,7 @@ from bayesinf.spec.event_table import listed
 from bayesinf.spec.expressions.columns import at_each, numbers_at
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import total
-from bayesinf.spec.factors import Rows, Simulated
+from bayesinf.spec.factors import Rows, Simulated, event_count
 from bayesinf.spec.intensity import Intensity, Term
 
 #: The simulation's variance, relative to that of the data, below which it changes an error by
@@ -136,7 +136,7 @@ def _functions(factors: Sequence[Simulated], rows: Rows, count: int) -> Array:
 
     The first `count` of the rows are the real events.
     """
-    size, terms = len(next(iter(rows.values()))), [f.terms(f.formula) for f in factors]
+    size, terms = event_count(rows), [f.terms(f.formula) for f in factors]
     basis = [function for factor in factors for function in factor.basis]
     basis += [term.function for own in terms for term in own or ()]
     found = [numbers_at(function, rows, size) for function in {f.digest: f for f in basis}.values()]

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import mul
 
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
-from bayesinf.spec.expressions.graph import is_zero
+from bayesinf.spec.expressions.graph import is_one, is_zero
 from bayesinf.spec.expressions.tracing import where
 
 type Triangle = list[list[Expression]]
@@ -18,14 +18,10 @@ ZERO: Expression = Constant(0.0)
 ONE: Expression = Constant(1.0)
 
 
-def _is_one(value: Expression) -> bool:
-    return isinstance(value, Constant) and not value.shape and value.value == 1
-
-
 def product(*factors: Expression) -> Expression:
     if any(map(is_zero, factors)):
         return ZERO
-    return reduce(mul, [factor for factor in factors if not _is_one(factor)] or [ONE])
+    return reduce(mul, [factor for factor in factors if not is_one(factor)] or [ONE])
 
 
 def summed(*terms: Expression) -> Expression:

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesinf.errors import SpecError
-from bayesinf.spec.arrays import as_array, require
+from bayesinf.spec.arrays import OPEN_END, as_array, require
 from bayesinf.spec.axes import binned
 from bayesinf.spec.component import Component, component
 from bayesinf.spec.expressions.columns import columns_in, refuse_columns
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
-from bayesinf.spec.expressions.graph import is_zero
+from bayesinf.spec.expressions.graph import is_one, is_zero
 from bayesinf.spec.histograms import edges_of, is_histogram
 
 
@@ -60,7 +60,7 @@ class Spectrum(Component):
             return Spectrum(self.yields, tuple(s and s * factor for s in self.shapes))
         factor = as_expression(factor, "a yield")
         return Spectrum(
-            tuple(factor if _is_one(n) else factor * n for n in self.yields), self.shapes
+            tuple(factor if is_one(n) else factor * n for n in self.yields), self.shapes
         )
 
     def __truediv__(self, divisor: Operand) -> "Spectrum":
@@ -141,7 +141,7 @@ class Spectrum(Component):
                 )
             shape = cut_to(whole, edges[0], edges[-1])
             ends = (
-                np.clip(Constant(part.clip(-1e100, 1e100)), *shape.support)
+                np.clip(Constant(part.clip(-OPEN_END, OPEN_END)), *shape.support)
                 for part in (edges[:-1], edges[1:])
             )
             counts.append(size * shape.bin_probabilities(*ends))
@@ -168,7 +168,3 @@ def cut_to(shape: Any, lower: float, upper: float) -> Any:
     if not cut.is_proper:
         raise SpecError(f"{shape} cannot be normalised from {lower:g} to {upper:g}; give a range")
     return cut
-
-
-def _is_one(value: Expression) -> bool:
-    return isinstance(value, Constant) and float(value) == 1

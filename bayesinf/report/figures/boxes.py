@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from bayesinf.report.figures.canvas import Array
+from bayesinf.report.figures.canvas import Array, quantiles
 
 # A bar reaches this share of the way to the next value.
 _WIDTH = 0.3
@@ -42,7 +42,7 @@ def spacing(values: Array) -> float:
 
 
 def _thresholds(heights: Array, masses: Array, levels: Sequence[float]) -> Array:
-    return np.quantile(heights, 1 - np.array(levels), weights=masses, method="inverted_cdf")
+    return quantiles(heights, 1 - np.array(levels), masses)
 
 
 def squares(x: Array, y: Array, weights: Array, steps: Array, levels: Sequence[float]) -> Boxes:
@@ -74,7 +74,7 @@ def bars(
 def _binned(y: Array, weights: Array) -> tuple[Array, Array]:
     """Edges and smoothed masses. The kernel has Silverman's width, and is reflected at the ends."""
     levels = [1e-4, 0.25, 0.75, 1 - 1e-4]
-    low, first, third, high = np.quantile(y, levels, weights=weights, method="inverted_cdf")
+    low, first, third, high = quantiles(y, levels, weights)
     if low == high:
         return np.full(_BINS + 1, low), np.full(_BINS, weights.sum() / _BINS)
     masses, edges = np.histogram(y, _BINS, (low, high), weights=weights)

@@ -98,3 +98,14 @@ def legend(ax: Any, entries: Sequence[tuple[Any, str]], **style: Any) -> None:
     box = ax.legend(handles, names, **{"frameon": False, "fontsize": "small"} | style)
     for text in box.get_texts():
         text.update(literal())
+
+
+def outline(x: Array, rows: Sequence[Array]) -> tuple[Array, ...]:
+    """The x and the rows to draw. They go in steps if x holds the edges of bins."""
+    is_binned = len(x) > len(rows[0])
+    return np.repeat(x, 2)[1:-1] if is_binned else x, *np.repeat(rows, 1 + is_binned, axis=1)
+
+
+def quantiles(values: Array, levels: Array, weights: Array) -> Array:
+    """Those of a weighted sample."""
+    return np.quantile(values, levels, weights=weights, method="inverted_cdf")

@@ -9,7 +9,7 @@ from matplotlib.path import Path
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.special import ndtr, ndtri
 
-from bayesinf.report.figures.canvas import Array
+from bayesinf.report.figures.canvas import Array, quantiles
 from bayesinf.report.figures.densities import Density
 
 # In normal scores: the size of a bin, and how far the bins go past the outskirts.
@@ -95,12 +95,12 @@ class JointDensity:
         self._sigmas = float(-ndtri(tail))
         self._reach = self._sigmas + _MARGIN
         self._ends = np.array([tail / 10, 1 - tail / 10])
-        self._box = [_quantiles(places, self._ends, weights) for places in self.points]
+        self._box = [quantiles(places, self._ends, weights) for places in self.points]
         self._tables = x.scores(self._reach), y.scores(self._reach)
         a, b = self._scores(*self.points)
         self._slope, rest = _regression(a, b, weights)
         # A minor peak may lie far off the ridge, and must still fall in the bins.
-        furthest = float(_quantiles(np.abs(b - self._slope * a), np.array(1 - 10 * tail), weights))
+        furthest = float(quantiles(np.abs(b - self._slope * a), np.array(1 - 10 * tail), weights))
         self._rest = max(rest, furthest / self._sigmas, 0.01)
         self._smooth = self._smoothed(self._whitened(a, b), effective)
 
@@ -151,8 +151,8 @@ class JointDensity:
         levels = ndtr(np.linspace(-self._sigmas, self._sigmas, count // 2))
         levels = np.append(levels, np.linspace(0, 1, count // 2)[1:-1])
         # Knots just beyond the sample keep a contour from running on to the next even step.
-        beyond = _quantiles(values, self._ends, self.weights) + np.array([-1e-6, 1e-6])
-        dense = np.append(_quantiles(values, levels, self.weights), beyond).clip(start, stop)
+        beyond = quantiles(values, self._ends, self.weights) + np.array([-1e-6, 1e-6])
+        dense = np.append(quantiles(values, levels, self.weights), beyond).clip(start, stop)
         return np.union1d(np.linspace(start, stop, count), dense)
 
     def knots(self, count: int) -> tuple[Array, Array]:
@@ -168,7 +168,7 @@ class JointDensity:
         if rest > _THIN or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]:
             return None
         above, margin = v - slope * u, max(rest, 3e-4)
-        start, stop = _quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)
+        start, stop = quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)
         across, up = np.meshgrid(
             self._steps(u, 0, 1, _GRID), self._steps(above, start - margin, stop + margin, _GRID)
         )
@@ -205,7 +205,7 @@ def regions(parts: Sequence[JointDensity], levels: Sequence[float]) -> Regions:
     heights, at_points = (np.sum([p.height(*at) for p in parts], axis=0) for at in (grid, points))
     # A contour at 0 would take in the whole grid.
     thresholds = np.maximum(
-        _quantiles(at_points, 1 - np.array(levels), weights), 1e-30 * heights.max()
+        quantiles(at_points, 1 - np.array(levels), weights), 1e-30 * heights.max()
     )
     # In shares of the range, since the geometry of paths has absolute tolerances.
     origin, scale = np.min(grid, axis=(1, 2)), np.ptp(grid, axis=(1, 2))
@@ -230,10 +230,6 @@ def _held_at_edges(scores: Array, table: tuple[Array, Array]) -> Array:
     margin = _EDGE * np.ptp(np.interp([-1, 1], *table[::-1]))
     low, high = np.interp([margin, 1 - margin], *table)
     return scores.clip(min(low, -_NEAREST), max(high, _NEAREST))
-
-
-def _quantiles(values: Array, levels: Array, weights: Array) -> Array:
-    return np.quantile(values, levels, weights=weights, method="inverted_cdf")
 
 
 def _regression(u: Array, v: Array, weights: Array) -> tuple[float, float]:

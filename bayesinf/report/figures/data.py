@@ -199,9 +199,7 @@ def _range(panel: Panel) -> tuple[float, float, bool]:
 
 
 def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
-    is_binned = len(band.x) > band.quantiles.shape[1]
-    x = np.repeat(band.x, 2)[1:-1] if is_binned else band.x
-    far_low, low, median, high, far_high = np.repeat(band.quantiles, 1 + is_binned, axis=1)
+    x, far_low, low, median, high, far_high = canvas.outline(band.x, band.quantiles)
     colour = f"C{earlier}"
     name = f"{band.name} {earlier + 1}" if earlier else f"{band.name}, 68.3 % and 95 %"
     fill = {"color": colour, "linewidth": 0, "rasterized": len(x) > 2 * _MOST_BARS, "zorder": 2}
@@ -209,8 +207,8 @@ def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
     inner = ax.fill_between(x, low, high, alpha=0.3, **fill)
     entries = [((outer, inner, ax.plot(x, median, color=colour)[0]), name)]
     if band.scatter is not None:
-        ends = np.repeat(band.scatter, 1 + is_binned, axis=1)
-        lines = ax.plot(x, ends.T, color=colour, linestyle="--", linewidth=1)
+        _, *ends = canvas.outline(band.x, band.scatter)
+        lines = ax.plot(x, np.transpose(ends), color=colour, linestyle="--", linewidth=1)
         entries.append((lines[0], "With the scatter, 68.3 %"))
     for i, (name, part) in enumerate(band.parts):
         style = {"linestyle": ("--", ":", "-.")[i % 3], "color": f"C{earlier + i + 1}"}

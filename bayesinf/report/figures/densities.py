@@ -8,7 +8,15 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.lines import Line2D
 
-from bayesinf.report.figures.canvas import Array, axes, ink, label_axes, legend, with_unit
+from bayesinf.report.figures.canvas import (
+    Array,
+    axes,
+    ink,
+    label_axes,
+    legend,
+    quantiles,
+    with_unit,
+)
 
 
 @dataclass(frozen=True)
@@ -37,9 +45,7 @@ class Density:
         if self.discrete or log or 0.01 < place < 0.99:
             return heights.max()
         mass = self.y * np.gradient(self.x)
-        return min(
-            heights.max(), 2 * np.quantile(heights, 0.7, weights=mass, method="inverted_cdf")
-        )
+        return min(heights.max(), 2 * quantiles(heights, 0.7, mass))
 
 
 def draw(ax: Any, density: Density, log: bool, **style: Any) -> Any:

@@ -1,6 +1,6 @@
 """Processes stacked under the data, and the ratio of the data to their sum."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,22 +35,18 @@ def _hatching() -> dict[str, Any]:
     return {"facecolor": "none", "hatch": "////", "alpha": 0.45, "zorder": 2.5, **edge}
 
 
-def _outline(x: Array, rows: Sequence[Array]) -> tuple[Array, ...]:
-    """In steps, if x holds the edges of bins."""
-    is_binned = len(x) > len(rows[0])
-    return np.repeat(x, 2)[1:-1] if is_binned else x, *np.repeat(rows, 1 + is_binned, axis=1)
-
-
 def draw(ax: Any, x: Array, stack: Stack, low: Array, high: Array) -> list[tuple[Any, str]]:
     """What is negative hangs below 0 and the rest stands on it, so that the top is the total."""
     floor = np.sum([np.minimum(layer, 0) for layer in stack.layers.values()], axis=0)
     entries = []
     for name, layer in stack.layers.items():
         top = floor + np.maximum(layer, 0)
-        fill = ax.fill_between(*_outline(x, [floor, top]), color=stack.colours[name], linewidth=0)
+        fill = ax.fill_between(
+            *canvas.outline(x, [floor, top]), color=stack.colours[name], linewidth=0
+        )
         entries.append((fill, name))
         floor = top
-    band = ax.fill_between(*_outline(x, [low, high]), **_hatching())
+    band = ax.fill_between(*canvas.outline(x, [low, high]), **_hatching())
     return [*entries[::-1], (band, stack.stage)]
 
 
@@ -58,7 +54,7 @@ def ratio(
     ax: Any, x: Array, band: Array, points: tuple[Array, Array, Array], marks: dict[str, Any]
 ) -> None:
     """`band` has the two ends of the total's interval. All are already divided by the total."""
-    ax.fill_between(*_outline(x, band), **_hatching())
+    ax.fill_between(*canvas.outline(x, band), **_hatching())
     ax.axhline(1, color=canvas.ink(), linewidth=0.8)
     places, ratios, errors = points
     ax.errorbar(places, ratios, errors, elinewidth=7 * canvas.em(), **marks)

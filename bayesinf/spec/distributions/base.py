@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bayesinf.errors import ImproperError, SpecError
-from bayesinf.spec.arrays import MOST_ELEMENTS, Array, Shape, is_whole
+from bayesinf.spec.arrays import MOST_ELEMENTS, OPEN_END, Array, Shape, is_whole
 from bayesinf.spec.axes import fitted, meet
 from bayesinf.spec.circles import Circle
 from bayesinf.spec.component import Component, component
@@ -20,13 +20,10 @@ from bayesinf.spec.expressions.expression import Constant, Expression, Operand, 
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.spectrum import Spectrum, is_shape
 
-# Stands in for an open end, since the gradient of an infinite limit is NaN.
-_FAR = 1e100
-
 
 def finite(limit: Expression) -> Any:
     """The limit, with a huge number in place of infinity."""
-    return np.clip(limit, -_FAR, _FAR) if isinstance(limit, Constant) else limit
+    return np.clip(limit, -OPEN_END, OPEN_END) if isinstance(limit, Constant) else limit
 
 
 def is_open(end: Expression) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesinf.errors import SpecError
 from bayesinf.spec.component import component
-from bayesinf.spec.densities import wall
+from bayesinf.spec.densities import largest_log, wall
 from bayesinf.spec.distributions.base import Distribution, finite, is_open
 from bayesinf.spec.distributions.continuous import Cauchy, Exponential, Normal
 from bayesinf.spec.distributions.shapes import Voigt
@@ -252,10 +252,7 @@ class _Blend(Uninverted):
         return min((part.centre_and_width() for part in self.parts), key=lambda pair: pair[1])
 
     def _mixed(self, logs: list[Expression]) -> Expression:
-        top: Expression = Constant(-1e300)
-        for log in logs:
-            top = np.maximum(top, log)
-        top = apply("gate", 0.0, top)
+        top = largest_log(logs)
         terms = (n * np.exp(log - top) for n, log in zip(self.shares, logs, strict=True))
         return top + np.log(np.maximum(apply("add", *terms), 0))
 

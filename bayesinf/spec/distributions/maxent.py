@@ -114,8 +114,8 @@ class DiscreteMaxEnt(MaxEnt, Discrete):
         def table(f: Any, what: str) -> Array:
             if callable(f):
                 check_function_of_x(f, what)
-            found = as_array([f(as_key(x)) for x in support.ravel()] if callable(f) else f, what)
-            if found.shape != support.shape or support.ndim != 1:
+            found = as_array([f(as_key(x)) for x in support] if callable(f) else f, what)
+            if found.shape != support.shape:
                 raise SpecError(f"{what} needs one number for each value of the support")
             require(np.isfinite(found), found, what, "it must be finite")
             return found

@@ -284,6 +284,11 @@ def is_zero(value: Expression) -> bool:
     return isinstance(value, Constant) and not value.value.any()
 
 
+def is_one(value: Expression) -> bool:
+    """Whether it is the single number 1."""
+    return isinstance(value, Constant) and not value.shape and float(value) == 1
+
+
 _NEVER_NEGATIVE = set("exp exp2 exp10 square absolute sqrt hypot normalisation".split())
 _KEEP_SIGN = set("add multiply divide sum prod take expand flatten concatenate".split())
 

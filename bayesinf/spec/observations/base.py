@@ -281,7 +281,7 @@ class Likelihood(Observation):
 
     def check(self) -> None:
         super().check()
-        self.require_numbers("it must be finite", np.isfinite, "log_likelihood")
+        self.require_finite("log_likelihood")
 
     @property
     def data(self) -> Array:

@@ -71,10 +71,15 @@ class Counts(Counting):
         super().__post_init__()
 
     @property
-    def positions(self) -> Array | None:
+    def _bins(self) -> Array | None:
+        """The two edges of each bin, if the counts are a list of finite bins."""
         axis = self.axes[0] if self.observed.ndim == len(self.axes) == 1 else None
-        if self.x is None and axis and axis.is_binned and np.isfinite(axis.keys).all():
-            return axis.keys.mean(1)
+        return axis.keys if axis and axis.is_binned and np.isfinite(axis.keys).all() else None
+
+    @property
+    def positions(self) -> Array | None:
+        if self.x is None and (bins := self._bins) is not None:
+            return bins.mean(1)
         return super().positions
 
     def _store_processes(self, processes: Mapping[Any, Any]) -> None:
@@ -86,9 +91,8 @@ class Counts(Counting):
         counts = []
         for name, given in processes.items():
             # Each is read as a field would be, so that its units and axes meet those of the data.
-            self._set(**{(key := f"the process {name!r}"): given})
-            self._store_expression(key)
-            counts.append(vars(self).pop(key))
+            key = f"the process {name!r}"
+            counts.append(self._stored(self._store_expression, key, given))
             self._require_shape(**{key: counts[-1]})
         keys = tuple(map(str, processes))
         self._set(expected=apply("add", *counts), process_names=keys, process_counts=tuple(counts))
@@ -221,11 +225,10 @@ class Counts(Counting):
     @property
     def _own_edges(self) -> Array | None:
         """Those of a histogram or a binned spectrum, unless `x` puts the bins elsewhere."""
-        axis = self.axes[0] if self.observed.ndim == len(self.axes) == 1 else None
-        if axis is None or not axis.is_binned or not np.isfinite(axis.keys).all():
+        if (bins := self._bins) is None:
             return None
-        lower, upper = axis.keys.T
-        is_moved = self.x is not None and not np.array_equal(self.x, axis.keys.mean(1))
+        lower, upper = bins.T
+        is_moved = self.x is not None and not np.array_equal(self.x, bins.mean(1))
         is_joined = np.array_equal(lower[1:], upper[:-1]) and (lower < upper).all()
         return np.append(lower, upper[-1]) if is_joined and not is_moved else None
 

@@ -150,12 +150,6 @@ class Curve(Regression):
         across = zip(self._parts_of("x_errors"), self._parts_of("x"), strict=True)
         return {"y_errors": "y", "scatter": "y", **dict(across)}
 
-    def _stored(self, store: Callable[[str], None], name: str, given: Any) -> Any:
-        """A part of an argument in the form that it would have as a field of its own."""
-        self._set(**{name: given})
-        store(name)
-        return vars(self).pop(name)
-
     def _numbers(self, name: str, reading: Reading) -> Any:
         if name in self._parts_of("x"):
             reading.require_no_histogram(self._what(name), "Give its .axes[0].centers")

@@ -1,6 +1,6 @@
 """The data of an observation on their way in, with their units and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -75,6 +75,12 @@ class Data(Component):
         check_name(self.name, type(self).__name__)
         given = [n for n in names if getattr(self, n) is not None or n == self.data_field]
         super()._store_arrays(*given)
+
+    def _stored(self, store: Callable[[str], None], name: str, given: Any) -> Any:
+        """A part of an argument in the form that it would have as a field of its own."""
+        self._set(**{name: given})
+        store(name)
+        return vars(self).pop(name)
 
     def _numbers(self, name: str, reading: Reading) -> Any:
         what = self._what(name)

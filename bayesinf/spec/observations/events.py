@@ -17,7 +17,7 @@ from bayesinf.spec.event_table import EventTable, column_names, listed, read_col
 from bayesinf.spec.expressions.columns import UNNAMED, columns_in
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import broadcast_to, total
-from bayesinf.spec.factors import Rows
+from bayesinf.spec.factors import Rows, event_count
 from bayesinf.spec.intensity import Intensity
 from bayesinf.spec.observations import event_arguments as arguments
 from bayesinf.spec.observations import event_checks as checks
@@ -358,7 +358,7 @@ class Events(Observation):
         return self._with_rows(self._as_rows(self.draw(point, rng)))
 
     def resampled(self, rng: Random) -> "Events":
-        count = len(next(iter(self.columns.values())))
+        count = event_count(self.columns)
         chosen = rng.choice(count, count)
         return self._with_rows({column: values[chosen] for column, values in self.columns.items()})
 
@@ -391,11 +391,10 @@ class Events(Observation):
             gaps = " and ".join(f"{a:g} to {b:g}" for a, b in self.region.gaps.get(column, ()))
             own = f"from {lower:g} to {upper:g}" + f" without {gaps}" * bool(gaps)
             parts.append(f"in {column} {own}" if column else own)
-        cut = len(next(iter(self.columns.values()))) - len(self.data)
+        cut = event_count(self.columns) - len(self.data)
         where = ", ".join(parts) + f" ({cut} outside are cut)" * bool(cut)
-        return f"{len(self.data)} events {where} ~ {self.spectrum}" + ", not extended" * (
-            not self.extended
-        )
+        kind = "" if self.extended else ", not extended"
+        return f"{len(self.data)} events {where} ~ {self.spectrum}{kind}"
 
 
 def _field_of(column: str) -> str:
