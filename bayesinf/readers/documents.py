@@ -17,6 +17,8 @@ _COLLECTION = dict, list, tuple  # Built once, since every value is tested again
 
 #: `repr`, cut to a length that suits a message.
 brief = Repr(maxlevel=2, maxlist=20, maxdict=12, maxstring=80, maxother=80).repr
+#: In the size of a document, a text counts as one more value for every so many characters.
+_CHARACTERS_PER_VALUE = 25
 
 
 def _too_deep(path: Any) -> SpecError:
@@ -46,7 +48,7 @@ def size_of(document: Any, what: Any) -> int:
         for part, times in level:
             for value in [*part, *part.values()] if isinstance(part, dict) else part:
                 if isinstance(value, str):
-                    size += times * (len(value) // 25)
+                    size += times * (len(value) // _CHARACTERS_PER_VALUE)
                 elif isinstance(value, _COLLECTION):
                     parts[id(value)] = value
                     repeats[id(value)] += times

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from bayesinf.arguments import check_flag
 
-_PATIENCE = 2.0
+_DELAY_IN_SECONDS = 2.0
 
 
 def check_progress(show: Any) -> bool | None:
@@ -27,12 +27,12 @@ class Progress:
         show = check_progress(show)
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         self._enabled = watched if show is None else show
-        self._from = monotonic() + (_PATIENCE if show is None else 0)
+        self._shown_from = monotonic() + (_DELAY_IN_SECONDS if show is None else 0)
         self._bar: Any = None
         self._stage = ""
 
     def update(self, stage: str, done: int = 0, total: int | None = None) -> None:
-        if not self._enabled or monotonic() < self._from:
+        if not self._enabled or monotonic() < self._shown_from:
             return
         if self._bar is None or (stage, total) != (self._stage, self._bar.total):
             from tqdm import tqdm

@@ -34,7 +34,7 @@ def frozen(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Reading:
-    """Numbers, with all that rode on them.
+    """Numbers, with the unit, the labels and the histograms that they came with.
 
     Attributes:
         values: A read-only float copy, in which masked and missing entries are NaN.

@@ -8,7 +8,7 @@ import numpy as np
 from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import walk
 
-_MOVES = ("take", "expand", "flatten")
+_REARRANGING = ("take", "expand", "flatten")
 
 
 class Circle(NamedTuple):
@@ -28,7 +28,7 @@ def short_way(difference: Any, period: float) -> Any:
 
 
 def circle_of(root: Expression) -> Circle | None:
-    """That of an angle, of a fixed multiple of one, or of a sum that holds such terms."""
+    """The circle of an angle, of a fixed multiple of one, or of a sum that holds such terms."""
     found: dict[bytes, Circle | None] = {}
     for node in walk(root):
         if node.op == "parameter":
@@ -42,7 +42,7 @@ def _after(node: Expression, circles: list[Circle | None]) -> Circle | None:
     """The circle of an operation, from those of its children."""
     first, *others = angles = [circle for circle in circles if circle]
     rest = [child for child, circle in zip(node.children, circles, strict=True) if not circle]
-    if node.op in _MOVES:
+    if node.op in _REARRANGING:
         return circles[0]
     if node.op == "concatenate":
         return first if not rest and all(isclose(c.period, first.period) for c in others) else None

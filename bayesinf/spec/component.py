@@ -1,4 +1,4 @@
-"""What distributions, error models and observations share: they are frozen bags of expressions."""
+"""What distributions, error models and observations share: frozen fields of expressions."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -92,7 +92,8 @@ class Component:
         super().__init_subclass__(**options)
         if not is_built_in(cls):
             component(cls)
-            # This leaves a user's own @dataclass nothing to clash with or to replace.
+            # A user may add @dataclass as well. It refuses a class that has its own __setattr__,
+            # and would replace an __eq__ or a __repr__ that the class only inherits.
             del cls.__setattr__, cls.__delattr__
             for name in ("__eq__", "__hash__", "__repr__"):
                 setattr(cls, name, getattr(cls, name))
@@ -113,7 +114,7 @@ class Component:
                     self._set(**{item.name: item.default})
                 if getattr(self, item.name) is not None or item.default is not None:
                     self._store_expression(item.name)
-        if axes := meet(vars(self).pop("_met", {}), self._what("")):
+        if axes := meet(vars(self).pop("_axes_by_field", {}), self._what("")):
             self._set(axes=axes)
         self.check()
         if is_foreign:
@@ -186,12 +187,13 @@ class Component:
         return reading.plain(self._what(name))
 
     def _note_axes(self, name: str, axes: Axes) -> None:
+        """Keep a field's labels until `__post_init__` compares those of all the fields."""
         if axes and name in self.square:
             rows, columns = padded(axes, 2)[-2:]
             sides = {f"{name}, by rows,": (rows,), f"{name}, by columns,": (columns,)}
             axes = meet(sides, self._what(""))
         if axes:
-            vars(self).setdefault("_met", {})[name] = axes
+            vars(self).setdefault("_axes_by_field", {})[name] = axes
 
     def _set(self, **attributes: Any) -> None:
         for name, value in attributes.items():
@@ -215,7 +217,7 @@ class Component:
         require(valid, np.asarray(values), self._what(name), rule, getattr(self, "labels", None))
 
     def require_numbers(self, rule: str, test: Callable[[Any], Any], *names: str) -> None:
-        """Check those of the named arguments that are numbers; parameters meet a wall instead."""
+        """Check the named arguments that are numbers. A parameter is kept in range by a `wall`."""
         for name in names:
             if isinstance(value := getattr(self, name), Constant):
                 self._require(name, value, test(value.value), rule)

@@ -15,7 +15,14 @@ from bayesinf.spec.expressions.graph import postorder
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import gammaln, where
 
+#: Above this count, two terms of Stirling's series are more accurate than the exact formula.
+_LARGE_COUNT = 1e4
+#: Above this count, the ratio of the mean to the count loses too many digits to be used.
 _HUGE_COUNT = 1e8
+#: Mirror entries of a correlation matrix may differ by this much, which allows for rounding.
+_ASYMMETRY = 1e-6
+#: A diagonal entry of a Cholesky factor below this is rounding: its square is a few epsilons.
+_LEAST_PIVOT = 3e-8
 
 
 def wall(beyond: Operand, log_density: Expression) -> Expression:
@@ -67,9 +74,9 @@ def poisson(n: Expression, mean: Expression) -> Expression:
         return xlogy(n, mean) - mean - gammaln(n + 1)
     pivot = np.maximum(n, 1.0)
     stirling = -0.5 * np.log(pivot) - LOG_ROOT_2PI - 1 / (12 * pivot)
-    peak = where(n > 1e4, stirling, n * np.log(pivot) - pivot - gammaln(n + 1))
+    peak = where(n > _LARGE_COUNT, stirling, n * np.log(pivot) - pivot - gammaln(n + 1))
     varying = xlogy(n, mean / pivot)
-    if (n.value > _HUGE_COUNT).any():  # The ratio itself would be rounded too far.
+    if (n.value > _HUGE_COUNT).any():
         varying = where(n > _HUGE_COUNT, n * np.log1p((mean - pivot) / pivot), varying)
     return varying - (mean - pivot) + peak
 
@@ -114,10 +121,10 @@ def check_covariance(covariance: Expression, what: str) -> None:
     variances = np.diag(matrix)
     require(variances > 0, variances, f"{what}: the diagonal", "a variance must be positive")
     correlation = matrix / np.sqrt(variances) / np.sqrt(variances)[:, None]
-    symmetric = np.abs(correlation - correlation.T) < 1e-6
+    symmetric = np.abs(correlation - correlation.T) < _ASYMMETRY
     require(symmetric, matrix, what, "its mirror entry differs, and it must be symmetric")
     try:
-        singular = np.diag(np.linalg.cholesky(correlation)).min() < 3e-8
+        singular = np.diag(np.linalg.cholesky(correlation)).min() < _LEAST_PIVOT
     except np.linalg.LinAlgError:
         singular = True
     if singular:

@@ -22,6 +22,12 @@ from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.expressions.tracing import where
 from bayesinf.spec.units import Unit
 
+#: Below this square of the skew, `Asymmetric` takes its normaliser from a series, since the exact
+#: form divides by it.
+_SLIGHT_SQUARED_SKEW = 1e-5
+#: Below this skew, its toys are normal.
+_NEGLIGIBLE_SKEW = 1e-3
+
 
 class ErrorModel(Component):
     """The normalised density of the residuals, which are the values less their expectation.
@@ -326,7 +332,7 @@ class Asymmetric(ErrorModel):
 
     def _log_normaliser(self) -> Expression:
         square = self._skew**2
-        slight = square < 1e-5
+        slight = square < _SLIGHT_SQUARED_SKEW
         inverse = 1 / where(slight, 1.0, square)
         exact = np.log(2 * np.sqrt(inverse) * apply("kve", 1.0, inverse))
         return where(slight, LOG_ROOT_2PI + 3 / 8 * square, exact)
@@ -345,6 +351,7 @@ class Asymmetric(ErrorModel):
         r = d / np.sqrt(np.maximum(1 + skew * d, 1e-12))
         start, skew = abs(r)[..., None], where(r < 0, -skew, skew)[..., None]
         nodes, weights = np.polynomial.legendre.leggauss(48)
+        # The nodes reach as far as the normal takes to fall by a further exp(-40).
         half = 40 / (np.sqrt(start**2 + 80) + start)
         step = half * (nodes + 1)
         slant = skew * (start + step)
@@ -358,7 +365,7 @@ class Asymmetric(ErrorModel):
         from scipy.stats import geninvgauss
 
         skew = np.broadcast_to(self._skew.value, shape)
-        slight = np.abs(skew) < 1e-3
+        slight = np.abs(skew) < _NEGLIGIBLE_SKEW
         safe = np.where(slight, 1.0, skew)
         variance = geninvgauss.rvs(1, safe**-2, size=shape, random_state=rng)
         d = np.where(slight, rng.standard_normal(shape), (variance - 1) / safe)

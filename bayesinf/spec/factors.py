@@ -39,10 +39,12 @@ type Rows = Mapping[str, Array]
 #: For each column, the lower and the upper ends of some intervals, along an axis of its own.
 type Cells = Mapping[str, tuple[Array, Array]]
 
-# Toys of a joint shape are picked from even proposals. This many first find its highest value, and
-# more if their mean shows, by this much, that they have missed a peak.
-_PILOT, _MISSED, _MOST_PROPOSALS = 100_000, 0.03, 30_000_000
-# The proposals may just miss the very top.
+# Toys of a joint shape come from rejection sampling, with uniform proposals.
+_FIRST_PROPOSALS, _MOST_PROPOSALS = 100_000, 30_000_000
+# The proposals estimate the shape's integral, which is 1. If they are off by more than this, they
+# have missed a peak, and more are drawn.
+_INTEGRAL_TOLERANCE = 0.03
+# The ceiling is this factor above the highest proposal, which may just miss the very top.
 _HEADROOM = 1.25
 
 
@@ -213,7 +215,7 @@ class _OfFormula(Factor):
 
 
 class Integrated(_OfFormula):
-    """It is normalised by quadrature."""
+    """A formula that is normalised by quadrature."""
 
     def __init__(self, columns: tuple[str, ...], formula: Expression, region: Region) -> None:
         super().__init__(columns, formula, region)
@@ -235,7 +237,7 @@ class Integrated(_OfFormula):
         return box_integral(self.formula, pairs, others) / at_each(self.normaliser, others)
 
     def _proposals(self, others: Rows, rows: Array, rng: Random) -> tuple[Rows, Array]:
-        """An even point for each of these events, and the density there over its mean."""
+        """A uniform point for each of these events, and the density there over its mean."""
         ranges = {column: self.region.range(column) for column in self.columns}
         points = {column: rng.uniform(*ends, len(rows)) for column, ends in ranges.items()}
         given = {column: others[column][rows] for column in self.needs}
@@ -244,7 +246,7 @@ class Integrated(_OfFormula):
 
     def draw(self, others: Rows, count: int, rng: Random) -> Rows:
         found, left = {column: np.zeros(count) for column in self.columns}, np.arange(count)
-        size, top = _PILOT, 0.0
+        size, top = _FIRST_PROPOSALS, 0.0
         while len(left):
             rows = np.resize(left, max(size, len(left)))
             points, heights = self._proposals(others, rows, rng)
@@ -253,7 +255,7 @@ class Integrated(_OfFormula):
                     f"the Shape in {listed(self.columns)} is negative or undefined somewhere at "
                     "the truth, so has no toys"
                 )
-            if not top and abs(heights.mean() - 1) > _MISSED:
+            if not top and abs(heights.mean() - 1) > _INTEGRAL_TOLERANCE:
                 if (size := 4 * size) > _MOST_PROPOSALS:
                     raise SpecError(
                         f"the Shape in {listed(self.columns)} is too narrow for toys to be drawn. "
@@ -272,7 +274,7 @@ class Integrated(_OfFormula):
 
 
 class Simulated(_OfFormula):
-    """It is normalised by its mean over simulated events, so it is a density relative to theirs."""
+    """A formula over its mean at simulated events, which makes it a density relative to theirs."""
 
     def __init__(
         self,

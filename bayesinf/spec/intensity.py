@@ -38,7 +38,7 @@ from bayesinf.spec.spectrum import Spectrum, cut_to
 _PROBES = 400
 # With several columns, a peak in some is probed at this many values of the others.
 _PROBES_OF_A_PEAK = 23
-_LEVEL, _ONE_PEAK = (Flat, Uniform), (Normal, Cauchy, StudentT)
+_FLAT, _ONE_PEAK = (Flat, Uniform), (Normal, Cauchy, StudentT)
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,10 @@ class Intensity:
 
     @cached_property
     def _scaled_terms(self) -> tuple[Expression, list[Expression]]:
-        """About the largest, so that an event far from every peak still has a gradient."""
+        """The largest log density, and each term divided by its exponential.
+
+        An event far from every peak then does not underflow, and still has a gradient.
+        """
         if any(term.may_be_negative for term in self.terms):
             return Constant(0.0), [term.size * term.density for term in self.terms]
         top = largest_log(term.log_density for term in self.terms)
@@ -244,10 +247,10 @@ class Intensity:
         joined = {column: concatenate([part[column] for part in parts]) for column in probes}
         # Where no parameter moves them, the probes are plain numbers.
         joined = {c: np.asarray(v) if isinstance(v, Constant) else v for c, v in joined.items()}
-        lowest = np.min(self.at(self.value, self._deciding(joined)))
+        lowest = np.min(self.at(self.value, self._decisive_probes(joined)))
         return (self.spectrum.total < 0) | (lowest < 0)
 
-    def _deciding(self, probes: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _decisive_probes(self, probes: Mapping[str, Any]) -> Mapping[str, Any]:
         """A sum of two fixed shapes first goes negative where one has its largest share."""
         densities = [term.density for term in self.terms]
         is_pair = len(densities) == 2 and not any(term.may_be_negative for term in self.terms)
@@ -258,19 +261,19 @@ class Intensity:
         return {column: values[chosen] for column, values in probes.items()}
 
     @property
-    def _is_one_peak_on_a_level(self) -> bool:
+    def _is_one_peak_on_flat_shapes(self) -> bool:
         """Such a sum is lowest at the peak or at an end of the range, whatever its yields."""
         if self.given or len(self.columns) != 1:
             return False
         singles = self.singles(self.columns[0])
-        kinds = [type(factor.shape) for factor in singles if type(factor.shape) not in _LEVEL]
+        kinds = [type(factor.shape) for factor in singles if type(factor.shape) not in _FLAT]
         fill = [tuple(f.fixed_ends) == f.range and np.isfinite(f.range).all() for f in singles]
         is_plain = len(singles) == len(self.terms) and all(fill)
         return is_plain and len(kinds) == 1 and kinds[0] in _ONE_PEAK
 
     def _probes(self, events: Rows) -> Rows:
         """A grid that reaches the corners. Other columns take the values that they are seen at."""
-        if self._is_one_peak_on_a_level:
+        if self._is_one_peak_on_flat_shapes:
             return {column: np.array(self.region.range(column)) for column in self.columns}
         factors = [factor for term in self.terms for factor in term.factors]
         known = {column: events[column] for column in self.given}

@@ -16,6 +16,10 @@ from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate_at, walk
 from bayesinf.spec.spectrum import Spectrum, as_distribution
 
+#: A typical value is this quantile of the prior, or this far within the bound of an improper one.
+#: It is off the centre, where many expressions happen to be 0.
+_TYPICAL = 0.6
+
 
 class Parameter(Expression):
     """An unknown quantity and its prior.
@@ -114,12 +118,12 @@ def typical_point(parameters: Mapping[str, Parameter]) -> dict[str, Array]:
     point: dict[str, Array] = {}
     for name, parameter in parameters.items():
         lower, upper = (evaluate_at(end, point) for end in parameter.prior.support)
-        value = np.where(lower > -np.inf, lower + 0.6, np.minimum(upper - 0.6, 0.6))
+        value = np.where(lower > -np.inf, lower + _TYPICAL, np.minimum(upper - _TYPICAL, _TYPICAL))
         # Other parameters' typical values may make no valid prior, and then any value will do.
         with suppress(SpecError):
             prior = parameter.prior.evaluated(point)
             if prior.is_proper:
-                value = prior.quantile(np.full(parameter.shape, 0.6))
+                value = prior.quantile(np.full(parameter.shape, _TYPICAL))
         point[name] = np.broadcast_to(value, parameter.shape)
     return point
 

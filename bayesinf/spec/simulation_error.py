@@ -24,11 +24,13 @@ from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.factors import Rows, Simulated, event_count
 from bayesinf.spec.intensity import Intensity, Term
 
-#: The simulation's variance, relative to that of the data, below which it changes an error by
-#: under half a per cent; and above which second order no longer holds.
-_NEGLIGIBLE, _TOO_LARGE = 0.01, 1.0
-# A formula that is no sum of fixed functions is followed by steps: up to 2**5 cells of the data,
-# with at least this many events in each.
+#: If the simulation's variance is below this share of the data's, it changes an error by under
+#: half a per cent, and is left out.
+_NEGLIGIBLE = 0.01
+#: Above this share, the expansion to second order no longer holds.
+_TOO_LARGE = 1.0
+# For a formula that is no sum of fixed functions, g are the indicators of cells. The data are
+# halved at most this many times, and a cell keeps at least this many events.
 _HALVINGS, _IN_A_CELL = 5, 20
 # A combination of the functions that varies less than this is rounding, as when they add up to 1.
 _DEGENERATE = 1e-9

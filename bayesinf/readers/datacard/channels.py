@@ -12,9 +12,11 @@ from bayesinf.readers.datacard.histograms import Histogram, Histograms
 from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Expression, apply
 
-# Combine's tolerances, as parts of a total: between the card's numbers and the histograms',
-# between a rate and its gmN line, and below which a shape does not change the normalisation.
-_SAME_DATA, _SAME_RATE, _SAME_GAMMA, _SAME_TOTAL = 0.005, 0.01, 0.05, 1e-3
+# Combine's tolerances, each as a share of a total.
+_SAME_DATA = 0.005  # Between an observation and its histogram.
+_SAME_RATE = 0.01  # Between a rate and its histogram.
+_SAME_GAMMA = 0.05  # Between a rate and its gmN line.
+_SAME_TOTAL = 1e-3  # A shape that changes the total by less leaves the normalisation alone.
 #: In place of a rate or an observation, this means the total of the histogram.
 _FROM_HISTOGRAM = -1
 

@@ -25,9 +25,11 @@ from bayesinf.spec.templates import in_bins
 
 #: A lognormal factor is smoothed within 1 / this many sigmas.
 _STRETCH = 2.0
-#: Cells times sources. Beyond the first, a block's zeros cost more than another block does. One
-#: channel alone may reach the second.
-_BLOCK_SIZE, MOST_CHANNEL_SIZE = 200_000, 20_000_000
+#: The most cells times sources in a block. Beyond it, the zeros of its matrix cost more than
+#: another block does.
+_BLOCK_SIZE = 200_000
+#: A channel is never split between blocks, so one alone may be this large.
+MOST_CHANNEL_SIZE = 20_000_000
 
 
 class Expectation(NamedTuple):

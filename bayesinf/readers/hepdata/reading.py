@@ -21,9 +21,11 @@ _LARGEST = 1e75
 _AXIS_KEYS, _ROW_KEYS = ("value", "low", "high"), ("value", "errors")
 _BLANKS = ("", "-", "--", "–", "—", "−", "~", "null")
 # Within braces, YAML takes "value: 2,5" for the value 2 and a key 5.
-_COMMA = ". If it is part of a number, write that with a decimal point and no comma"
+_COMMA_HINT = ". If it is part of a number, write that with a decimal point and no comma"
 # Text of digits and separators alone, such as "2,5" or "1 200", is a number that was mistyped.
 _MISTYPED = re.compile(r"[-+−]?[.,]?\d[\d.,_'\s]*([eEdD][-+−]?\d+)?")
+#: The most independent variables, and the most columns that one header of the site may span.
+_MOST_AXES, _WIDEST_HEADER = 32, 1000
 
 
 def read_hepdata(path: Any, column: Any = 0, table: str | None = None) -> Table:
@@ -49,7 +51,7 @@ def read_hepdata(path: Any, column: Any = 0, table: str | None = None) -> Table:
     headings = [Heading.of(item, f"{where}: column {i}") for i, item in enumerate(columns)]
     column = choose(headings, column, where)
     rows = entry(columns[column], "values", list, f"{where}: column {column}")
-    if not rows or len(axes) > 32:
+    if not rows or len(axes) > _MOST_AXES:
         raise SpecError(f"{where} has {len(rows)} rows and {len(axes)} independent variables")
     cells = [_value(row, f"{where}: row {i}") for i, row in enumerate(rows)]
     values = np.array([value for value, _ in cells])
@@ -81,7 +83,7 @@ def _as_served(document: dict[str, Any], where: str) -> tuple[list[Any], list[An
         span = _number(
             entry(header, "colspan", object, f"{where}: a header", 1), f"{where}: colspan"
         )
-        names.append(repeat(header.get("name", ""), int(min(max(span, 0), 1000))))
+        names.append(repeat(header.get("name", ""), int(min(max(span, 0), _WIDEST_HEADER))))
     sides = []
     for key, known in ("x", _AXIS_KEYS), ("y", _ROW_KEYS):
         cells = [entry(row, key, list, f"{where}: row {i}") for i, row in enumerate(rows)]
@@ -136,7 +138,7 @@ def _finite(value: Any, where: str) -> float:
 def _value(row: Any, where: str) -> tuple[float, str]:
     """A number, or NaN and the text that stands in its place."""
     value = entry(row, "value", object, where)
-    require_keys(row, _ROW_KEYS, where, _COMMA)
+    require_keys(row, _ROW_KEYS, where, _COMMA_HINT)
     text = text_of(value, where := f"{where}: the value")
     try:
         number = _number(text, where)
@@ -159,7 +161,7 @@ def _axis(axis: Any, length: int, where: str) -> tuple[list[Any], list[Any]]:
     for i, row in enumerate(rows):
         place = f"{where}: row {i} of an independent variable"
         value = entry(row, "value", object, place, None)
-        require_keys(row, _AXIS_KEYS, place, _COMMA)
+        require_keys(row, _AXIS_KEYS, place, _COMMA_HINT)
         key: Any
         try:
             key = x = _number(value, place)
@@ -215,7 +217,7 @@ def _sides(error: dict[str, Any], is_unused: bool, where: str) -> list[tuple[flo
     """The absolute and the relative change, for "plus" and for "minus"."""
     if ("symerror" in error) == ("asymerror" in error):
         raise SpecError(f"{where} needs exactly one of 'symerror' and 'asymerror'")
-    require_keys(error, ("symerror", "asymerror", "label", "hide"), where, _COMMA)
+    require_keys(error, ("symerror", "asymerror", "label", "hide"), where, _COMMA_HINT)
 
     def change(given: Any) -> tuple[float, float]:
         text = text_of(given, where)
@@ -233,7 +235,7 @@ def _sides(error: dict[str, Any], is_unused: bool, where: str) -> list[tuple[flo
         absolute, relative = change(error["symerror"])
         return [(absolute, relative), (-absolute, -relative)]
     sides = entry(error, "asymerror", dict, where)
-    require_keys(sides, ("plus", "minus"), where, _COMMA)
+    require_keys(sides, ("plus", "minus"), where, _COMMA_HINT)
     if not sides:
         raise SpecError(f"{where} has neither 'plus' nor 'minus'")
     return [change(sides.get(key)) for key in ("plus", "minus")]

@@ -14,7 +14,7 @@ from bayesinf.readers.hepdata.overlap import Squares, held_by, split_totals
 from bayesinf.spec.arrays import Array, frozen, read, require
 from bayesinf.spec.axes import meet, padded
 from bayesinf.spec.error_models import Asymmetric, Covariance
-from bayesinf.spec.expressions.expression import Operand, apply, as_expression
+from bayesinf.spec.expressions.expression import Expression, Operand, apply, as_expression
 from bayesinf.spec.observations.measurements import Measurements
 from bayesinf.spec.systematics import Normalisation, Offset
 
@@ -180,6 +180,34 @@ class Table:
             raise SpecError(
                 f"{name!r} has {len(self)} rows, but expected has shape {expected.shape}"
             )
+        expected = self._with_sources(name, expected, named)
+        squares, parts = split_totals({label: self._squares(label) for label in self.sources})
+        for total in parts.keys() & named.keys():
+            if twice := set(parts[total]) & named.keys():
+                raise SpecError(f"{total!r} already holds {min(twice)!r}, which would count twice")
+        apart = _with_parts(named, parts)
+        errors: Any
+        if covariance is None:
+            errors = self._errors(name, self._in_quadrature(squares, apart))
+        else:
+            matrix = self._covariance(covariance, covers)
+            if covers is None:
+                held = set(held_by(np.diag(matrix), squares))
+            else:
+                held = _with_parts(self._labels(covers), parts)
+            if twice := held & apart:
+                raise SpecError(
+                    f"the covariance already holds {min(twice)!r}, which would count twice. If it "
+                    "does not, say which errors it holds with covers="
+                )
+            rest = self._in_quadrature(squares, held | apart).mean(0)
+            errors = Covariance(matrix + np.diag(rest**2))
+        return Measurements(name, self.values, errors=errors, expected=expected)
+
+    def _with_sources(
+        self, name: str, expected: Expression, named: Mapping[str, str]
+    ) -> Expression:
+        """The prediction, scaled and shifted by the source that each correlated label names."""
         factors, shifts = [expected], []
         for label, source in named.items():
             absolute, relative = self.sources[label]
@@ -202,33 +230,7 @@ class Table:
                     else {"up": -absolute[1], "down": -absolute[0]}
                 )
                 shifts.append(Offset(source, **sides))
-        squares, parts = split_totals({label: self._squares(label) for label in self.sources})
-        for total in parts.keys() & named.keys():
-            if twice := set(parts[total]) & named.keys():
-                raise SpecError(f"{total!r} already holds {min(twice)!r}, which would count twice")
-        apart = _with_parts(named, parts)
-        errors: Any
-        if covariance is None:
-            errors = self._errors(name, self._in_quadrature(squares, apart))
-        else:
-            matrix = self._covariance(covariance, covers)
-            if covers is None:
-                held = set(held_by(np.diag(matrix), squares))
-            else:
-                held = _with_parts(self._labels(covers), parts)
-            if twice := held & apart:
-                raise SpecError(
-                    f"the covariance already holds {min(twice)!r}, which would count twice. If it "
-                    "does not, say which errors it holds with covers="
-                )
-            rest = self._in_quadrature(squares, held | apart).mean(0)
-            errors = Covariance(matrix + np.diag(rest**2))
-        return Measurements(
-            name,
-            self.values,
-            errors=errors,
-            expected=apply("add", apply("multiply", *factors), *shifts),
-        )
+        return apply("add", apply("multiply", *factors), *shifts)
 
     def _labels(self, labels: Any) -> list[str]:
         is_one = isinstance(labels, str) or not np.iterable(labels)

@@ -4,11 +4,11 @@ import numpy as np
 
 from bayesinf.report.figures.canvas import Array
 
-# A valley is so many times lower than the peaks on both sides.
+# A valley is this many times lower than the peaks on both sides.
 _DEPTH = 10.0
-# Densities are measured in bins of at least so many points, and in so many bins at most.
+# Densities are measured in bins of at least this many points, and in at most this many bins.
 _IN_BIN, _MOST_BINS = 40, 300
-# A cluster needs so many points for its marginals, which must be worth the second number.
+# A cluster needs this many points for its marginals, and this effective sample size.
 _FEWEST, _FEWEST_EFFECTIVE = 300, 80
 _MOST_CLUSTERS = 12
 

@@ -14,17 +14,19 @@ from bayesinf.report.figures.densities import Density
 
 # In normal scores: the size of a bin, and how far the bins go past the outskirts.
 _BIN, _MARGIN = 0.07, 1.5
-# Scores run off to infinity at a bound. So within this share of the central interval from an end,
-# the copula is held still, though never nearer the middle than the second number of sigmas.
-_EDGE, _NEAREST = 0.03, 2.0
-# Each axis of the grid has so many even steps, and as many that follow the quantiles.
+# Scores run off to infinity at a bound, so the copula is held constant near each end, over this
+# share of the central interval's length.
+_EDGE = 0.03
+# It is never held within this many sigmas of the middle.
+_NEAREST = 2.0
+# Each axis of the grid has this many even steps, and as many that follow the quantiles.
 _GRID = 120
 # A ridge that is thinner than this share of its panel gets a grid that runs along it.
-_THIN = 0.02
+_THIN_RIDGE = 0.02
 # More effective points than this do not narrow the widest kernel, which the tails depend on.
 _MOST_EFFECTIVE = 12_000
-# Detail counts once its power is so many times that of the noise.
-_STANDS_OUT = 2.5
+# Detail counts once its power is this many times that of the noise.
+_SIGNAL_TO_NOISE = 2.5
 # A piece of a region is noise if it holds less than this share of what the region leaves out.
 _SPECK = 0.01
 
@@ -134,7 +136,7 @@ class JointDensity:
             detail = blurred(weights, width) - found
             noise = blurred(weights**2 / worth, usual) / (4 * np.pi * (width / _BIN) ** 2)
             power = gaussian_filter(detail**2 / (noise + 1e-300), usual / _BIN)
-            found += detail * (1 - _STANDS_OUT / np.maximum(power, _STANDS_OUT))
+            found += detail * (1 - _SIGNAL_TO_NOISE / np.maximum(power, _SIGNAL_TO_NOISE))
         return found
 
     def height(self, x: Array, y: Array) -> Array:
@@ -165,7 +167,10 @@ class JointDensity:
         (u, v), weights = self.points, self.weights
         shown = (np.abs(u - 0.5) < 0.5) & (np.abs(v - 0.5) < 0.5)
         slope, rest = _regression(u[shown], v[shown], weights[shown])
-        if rest > _THIN or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]:
+        if (
+            rest > _THIN_RIDGE
+            or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]
+        ):
             return None
         above, margin = v - slope * u, max(rest, 3e-4)
         start, stop = quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)

@@ -16,6 +16,9 @@ from bayesinf.report.figures.stacks import Stack
 
 #: The quantiles of a band: the median within 68.3 % within 95 %.
 LEVELS = (0.025, 0.15865, 0.5, 0.84135, 0.975)
+# From this many points on, they are drawn smaller and behind the fit.
+_MANY_POINTS = 80
+# Past this many points they get no error bars, and past this many names the axis has numbers.
 _MOST_BARS, _MOST_NAMES = 1500, 40
 # A logarithmic axis goes this factor further down for a stack, to show its smaller processes.
 _STACK_DEPTH = 5
@@ -217,18 +220,20 @@ def _band(ax: Any, band: Band, earlier: int) -> list[tuple[Any, str]]:
 
 
 def _marks(count: int) -> dict[str, Any]:
-    size = 72 * canvas.em() * (0.4 if count < 80 else 0.25 if count <= _MOST_BARS else 0.08)
+    size = (
+        72 * canvas.em() * (0.4 if count < _MANY_POINTS else 0.25 if count <= _MOST_BARS else 0.08)
+    )
     style = {"marker": "o", "markersize": size, "linestyle": "", "color": canvas.ink()}
     # Many points would hide the fit, so they go behind it.
     many = {"zorder": 1, "alpha": 0.5, "markeredgewidth": 0, "rasterized": count > _MOST_BARS}
-    return style | ({"zorder": 3} if count < 80 else many)
+    return style | ({"zorder": 3} if count < _MANY_POINTS else many)
 
 
 def _points(ax: Any, points: Points, arrows: Array) -> list[tuple[Any, str]]:
     style = _marks(len(points.x))
     if len(points.x) > _MOST_BARS:
         return [(ax.plot(points.x, points.y, **style)[0], "Data")]
-    style["elinewidth"] = 7 * canvas.em() * (1 if len(points.x) < 80 else 0.5)
+    style["elinewidth"] = 7 * canvas.em() * (1 if len(points.x) < _MANY_POINTS else 0.5)
     upper, lower = np.broadcast_arrays(points.upper_limits, points.lower_limits, points.y)[:2]
     entries = []
     for mask, name, kind in (

@@ -17,7 +17,7 @@ from bayesinf.spec.expressions.expression import Constant, as_expression
 # draw. It is the golden section, which lies as far as can be from the angles that theories favour.
 _FIRST_CUT = -0.381966
 # A table is first cut in the middle of the longest arc that holds this probability.
-_EMPTY = 0.01
+_ARC_PROBABILITY = 0.01
 
 
 @component
@@ -89,7 +89,7 @@ class TabulatedAngle(Tabulated):
     @property
     def first_cut(self) -> float:
         levels = np.linspace(0, 1, 200, endpoint=False)
-        starts, ends = self.quantile(np.array([levels, (levels + _EMPTY) % 1]))
+        starts, ends = self.quantile(np.array([levels, (levels + _ARC_PROBABILITY) % 1]))
         lengths = (ends - starts) % self.circle.period
         return float((starts + lengths / 2)[lengths.argmax()])
 

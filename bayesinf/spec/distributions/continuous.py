@@ -14,6 +14,9 @@ from bayesinf.spec.expressions.expression import Expression, Operand, apply
 from bayesinf.spec.expressions.operations import resolve
 from bayesinf.spec.expressions.tracing import where
 
+#: Where z**2 is below this, the cdf of Student's t is taken as a straight line.
+_NEAR_CENTRE = 1e-8
+
 
 def special(name: str, *arguments: Any) -> Array:
     return resolve(f"scipy.special:{name}")(*map(np.asarray, arguments))
@@ -114,9 +117,9 @@ class StudentT(_Symmetric):
 
 def student_t_log_cdf(z: Expression, dof: Expression) -> Expression:
     # The incomplete beta function has an infinite slope at z = 0, which is stepped around.
-    tail = apply("betainc", dof / 2, 0.5, dof / (dof + np.maximum(z**2, 1e-8))) / 2
+    tail = apply("betainc", dof / 2, 0.5, dof / (dof + np.maximum(z**2, _NEAR_CENTRE))) / 2
     centre = 0.5 + z * np.exp(apply("student_t", 0.0, dof))
-    return np.log(where(z**2 < 1e-8, centre, where(z < 0, tail, 1 - tail)))
+    return np.log(where(z**2 < _NEAR_CENTRE, centre, where(z < 0, tail, 1 - tail)))
 
 
 @component

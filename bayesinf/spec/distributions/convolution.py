@@ -48,31 +48,32 @@ def convolve(shape: Any, resolution: Any) -> Any:
             )
         if not given.is_proper:
             raise SpecError(f"convolve: {given} is improper; give it lower= and upper=")
-    if _is_whole(shape, Normal) and not resolution.may_be_negative:
+    if _is_uncut(shape, Normal) and not resolution.may_be_negative:
         shape, resolution = resolution, shape
     # A family that starts at 0 may have a pole there, and a table or a formula may have steps.
     is_smooth = getattr(shape, "full_support", ()) == (-np.inf, np.inf) and not shape.has_gaps
-    kind = _Blurred if is_smooth and _is_whole(resolution, Normal) else _Smeared
+    kind = _Blurred if is_smooth and _is_uncut(resolution, Normal) else _Smeared
     return _closed_form(shape, resolution) or kind(shape, resolution)
 
 
-def _is_whole(shape: Any, kind: Any) -> bool:
+def _is_uncut(shape: Any, kind: Any) -> bool:
+    """Whether it is of this family, with no `lower=` or `upper=`."""
     return type(shape) is kind and is_open(shape.lower) and is_open(shape.upper)
 
 
 def _closed_form(shape: Any, resolution: Any) -> Distribution | None:
-    if _is_whole(shape, Cauchy) and _is_whole(resolution, Cauchy):
+    if _is_uncut(shape, Cauchy) and _is_uncut(resolution, Cauchy):
         return Cauchy(shape.centre + resolution.centre, shape.half_width + resolution.half_width)
-    if not _is_whole(resolution, Normal):
+    if not _is_uncut(resolution, Normal):
         return None
     shift, sigma = resolution.mean, resolution.sigma
-    if _is_whole(shape, Normal):
+    if _is_uncut(shape, Normal):
         return Normal(shape.mean + shift, np.hypot(shape.sigma, sigma))
-    if _is_whole(shape, Cauchy):
+    if _is_uncut(shape, Cauchy):
         return Voigt(shape.centre + shift, shape.half_width, sigma)
-    if _is_whole(shape, Voigt):
+    if _is_uncut(shape, Voigt):
         return Voigt(shape.mean + shift, shape.half_width, np.hypot(shape.sigma, sigma))
-    return SmearedExponential(shape.mean, shift, sigma) if _is_whole(shape, Exponential) else None
+    return SmearedExponential(shape.mean, shift, sigma) if _is_uncut(shape, Exponential) else None
 
 
 @component
@@ -99,20 +100,19 @@ class SmearedExponential(Uninverted):
     def centre_and_width(self) -> tuple[float, float]:
         return float(self.shift), float(self.sigma)
 
-    def _log_lag(self, z: Expression) -> Expression:
-        """ln(mean * density)."""
+    def _log_mean_times_density(self, z: Expression) -> Expression:
         k = self.sigma / self.mean
         return k * (k / 2 - z) + apply("log_ndtr", z - k)
 
     def log_shape(self, x: Expression) -> Expression:
-        density = self._log_lag((x - self.shift) / self.sigma) - np.log(self.mean)
+        density = self._log_mean_times_density((x - self.shift) / self.sigma) - np.log(self.mean)
         return wall((self.mean <= 0) | (self.sigma <= 0), density)
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         if is_open(lower) and is_open(upper):
             return Constant(0.0)
         a, b = ((finite(limit) - self.shift) / self.sigma for limit in (lower, upper))
-        lags = np.exp(self._log_lag(a)) - np.exp(self._log_lag(b))
+        lags = np.exp(self._log_mean_times_density(a)) - np.exp(self._log_mean_times_density(b))
         return np.log(np.maximum(_normal_mass(a, b) + lags, 0))
 
 
@@ -146,10 +146,10 @@ class _Smeared(Uninverted):
         return centre + shift, min(width, blur)
 
     def _true_values(self, lower: Expression, upper: Expression) -> list[Expression]:
-        """The ends of those that can be seen between two limits."""
+        """The least and the greatest true value that can be smeared to between two limits."""
         ends, error = list(self.shape.support), cast(Any, self.resolution)
         start, end = ends
-        if not _is_whole(error, Normal):
+        if not _is_uncut(error, Normal):
             least, most = error.support
             start = start if is_open(most) or is_open(lower) else np.maximum(start, lower - most)
             end = end if is_open(least) or is_open(upper) else np.minimum(end, upper - least)
@@ -157,8 +157,8 @@ class _Smeared(Uninverted):
         # Beyond the shape's end, the true values that count are those nearest to that end.
         for i, (limit, side) in enumerate([(lower, -_REACH), (upper, _REACH)]):
             if not is_open(limit):
-                nearest = _within(limit - error.mean, self.shape)
-                ends[i] = _within(nearest + side * error.sigma, self.shape)
+                nearest = _clipped(limit - error.mean, self.shape)
+                ends[i] = _clipped(nearest + side * error.sigma, self.shape)
         return ends
 
     def log_shape(self, x: Expression) -> Expression:
@@ -170,8 +170,8 @@ class _Smeared(Uninverted):
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         def integrand(true: Expression) -> Expression:
             error: Any = self.resolution
-            ends = [_within(finite(limit) - true, error) for limit in (lower, upper)]
-            if _is_whole(error, Normal):
+            ends = [_clipped(finite(limit) - true, error) for limit in (lower, upper)]
+            if _is_uncut(error, Normal):
                 share = _normal_mass(*((end - error.mean) / error.sigma for end in ends))
             else:
                 share = np.exp(error.log_probability(*ends))
@@ -221,7 +221,7 @@ class _Blurred(_Smeared):
         found = self._blurred(self.shape.cumulative, x)
         if not is_open(end):
             return found + apply("ndtr", (x - error.mean - end) / error.sigma)
-        # At what stands in for an open end, the window rounds to nothing.
+        # At the huge x that stands in for infinity, the window has no width, but the cdf is 1.
         return found + (x >= finite(Constant(np.inf)))
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
@@ -232,7 +232,7 @@ class _Blurred(_Smeared):
         return np.maximum(np.diff(below), 0) / (below[-1] - below[0])
 
 
-def _within(x: Expression, distribution: Distribution) -> Expression:
+def _clipped(x: Expression, distribution: Distribution) -> Expression:
     lower, upper = distribution.support
     return x if is_open(lower) and is_open(upper) else np.clip(x, lower, upper)
 
@@ -258,16 +258,18 @@ class _Blend(Uninverted):
 
     def log_shape(self, x: Expression) -> Expression:
         parts: Any = self.parts
-        return self._mixed([part.log_shape(_within(x, part)) + _inside(x, part) for part in parts])
+        return self._mixed(
+            [part.log_shape(_clipped(x, part)) + _wall_outside(x, part) for part in parts]
+        )
 
     def log_mass(self, lower: Expression, upper: Expression) -> Expression:
         parts: Any = self.parts
-        return self._mixed([p.log_mass(_within(lower, p), _within(upper, p)) for p in parts])
+        return self._mixed([p.log_mass(_clipped(lower, p), _clipped(upper, p)) for p in parts])
 
     def __repr__(self) -> str:
         terms = (f"{n} * {part}" for n, part in zip(self.shares, self.parts, strict=True))
         return f"({' + '.join(terms)})"
 
 
-def _inside(x: Expression, distribution: Distribution) -> Expression:
-    return wall(_within(x, distribution) != x, Constant(0.0))
+def _wall_outside(x: Expression, distribution: Distribution) -> Expression:
+    return wall(_clipped(x, distribution) != x, Constant(0.0))

@@ -15,6 +15,9 @@ from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Constant, Expression, Operand, apply, as_expression
 from bayesinf.spec.expressions.shaping import concatenate, gather, total
 
+#: Probabilities may miss a sum of 1 by this much, as 0.333 three times does.
+_SUM_TOLERANCE = 2e-3
+
 
 def as_key(value: float) -> float:
     """A value as users would write it for a key: 3, not 3.0."""
@@ -67,7 +70,9 @@ class Discrete(Distribution):
             p = self.weights.value
             self._require("a probability", p.min(), p.min() >= 0, "it must not be negative")
             rule = "it must be 1; divide them by their sum"
-            self._require("the sum of the probabilities", p.sum(), abs(p.sum() - 1) < 2e-3, rule)
+            self._require(
+                "the sum of the probabilities", p.sum(), abs(p.sum() - 1) < _SUM_TOLERANCE, rule
+            )
 
     @property
     def probabilities(self) -> dict[float, float]:

@@ -25,6 +25,13 @@ _IMPOSSIBLE = (
     "MaxEnt: no distribution of greatest entropy meets these constraints on this support. Check "
     "that each expectation can be reached, and that together they bound any open end"
 )
+#: Each constraint must be met to this share of its function's rms.
+_TOLERANCE = 1e-9
+_MOST_STEPS, _MOST_HALVINGS = 300, 80
+#: ln Z falls without end exactly when the constraints cannot be met. This counts as without end.
+_LEAST_LOG_Z = -1e4
+#: How far each grid reaches from the centre, in scales. The first only finds a starting point.
+_REACHES = (30, 1e4, 1e12)
 
 
 def _number(given: Any, what: str) -> float:
@@ -124,7 +131,7 @@ class DiscreteMaxEnt(MaxEnt, Discrete):
         require(weights >= 0, weights, "MaxEnt: measure", "it must not be negative")
         excess = [table(f, "MaxEnt: a constraint") - value for f, value in known]
         with np.errstate(divide="ignore"):
-            solution = _dual(np.reshape(excess, (len(known), support.size)), np.log(weights))
+            solution = _solve_dual(np.reshape(excess, (len(known), support.size)), np.log(weights))
         if solution is None:
             raise SpecError(_IMPOSSIBLE)
         self._set(entropy=solution[2])
@@ -190,7 +197,7 @@ class ContinuousMaxEnt(MaxEnt, Piecewise):
         return super().log_tail(np.minimum(np.maximum(x, knots[0]), knots[-1]), upper)
 
 
-def _dual(excess: Array, log_measure: Array, start: Array | None = None) -> Any:
+def _solve_dual(excess: Array, log_measure: Array, start: Array | None = None) -> Any:
     """Newton's method on the convex ln Z: the multipliers, the probabilities and the entropy.
 
     Each row of `excess` is a function less its expectation. None means that there is no solution.
@@ -204,19 +211,19 @@ def _dual(excess: Array, log_measure: Array, start: Array | None = None) -> Any:
     multipliers = np.zeros(len(excess)) if start is None else start
     log_z, p = state(multipliers)
     least = 1e-12 * np.abs(excess).mean(1) * (start is None)
-    for _ in range(300):
+    for _ in range(_MOST_STEPS):
         miss, size = excess @ p, np.sqrt(np.square(excess) @ p) + 1e-300
-        if (np.abs(miss) <= 1e-9 * size + least).all():
+        if (np.abs(miss) <= _TOLERANCE * size + least).all():
             return multipliers, p, log_z
         centred = (excess - miss[:, None]) / size[:, None]
         step = np.linalg.solve((centred * p) @ centred.T + 1e-13 * np.eye(len(miss)), miss / size)
-        for _ in range(80):
+        for _ in range(_MOST_HALVINGS):
             trial = state(multipliers + step / size)
             if trial[0] <= log_z + 1e-13 * (1 + abs(log_z)):
                 break
             step /= 2
         multipliers, (log_z, p) = multipliers + step / size, trial
-        if not log_z > -1e4:  # ln Z falls without end exactly when the constraints cannot be met.
+        if not log_z > _LEAST_LOG_Z:
             break
     return None
 
@@ -227,7 +234,7 @@ def _on_interval(
     """Solve on ever wider quadrature grids: the multipliers, the entropy and a table's knots."""
     nodes, weights = gauss_legendre(8)
     multipliers = np.zeros(len(excess))
-    for reach in 30, 1e4, 1e12:
+    for reach in _REACHES:
         steps = scale * np.sinh(np.linspace(0, np.arcsinh(reach), 400))
         first, last = max(low, centre - steps[-1]), min(high, centre + steps[-1])
         close = min(scale, (last - first) / 2) * 10 ** np.arange(-40, 0, 0.25)
@@ -244,14 +251,14 @@ def _on_interval(
         if np.isnan(rows).any() or np.isinf(rows[1:]).any():
             return None
         with np.errstate(all="ignore"):
-            solution = _dual(rows[1:], rows[0] + np.log(widths), multipliers)
+            solution = _solve_dual(rows[1:], rows[0] + np.log(widths), multipliers)
         if solution is None:
             return None
         multipliers, p, entropy = solution
         cut = ((first > low) | (last < high)) & (np.abs(x - centre) > scale * reach / 10)
         # What lies near an artificial end must matter neither to the mass nor to a constraint.
         sizes = np.vstack([np.ones(len(x)), np.abs(rows[1:])]) * p
-        if (sizes[:, cut].sum(1) <= 1e-9 * sizes.sum(1)).all() and reach > 30:
+        if (sizes[:, cut].sum(1) <= _TOLERANCE * sizes.sum(1)).all() and reach > _REACHES[0]:
             held = x[p > 1e-200]
             knots = np.interp(np.linspace(0, len(held) - 1, 20_000), np.arange(len(held)), held)
             return multipliers, entropy, np.unique(knots)

@@ -48,7 +48,7 @@ class Mixture(Distribution):
 
     def replace(self, **changes: Any) -> Self:
         given = self.arguments | changes
-        return super().replace(**_weighty(given["weights"], given["parts"]))
+        return super().replace(**_without_zero_weights(given["weights"], given["parts"]))
 
     @property
     def heavy_tailed(self) -> bool:  # type: ignore[override]
@@ -116,7 +116,7 @@ def _log_density(part: Distribution, x: Expression) -> Expression:
     return wall(outside, part.log_density(where(outside, within, x)))
 
 
-def _weighty(weights: Any, parts: Any) -> dict[str, Any]:
+def _without_zero_weights(weights: Any, parts: Any) -> dict[str, Any]:
     """The arguments without the parts whose weight is 0, so that their parameters go too."""
     kept = [i for i, weight in enumerate(weights) if not is_zero(weight)]
     return {"weights": tuple(weights[i] for i in kept), "parts": tuple(parts[i] for i in kept)}
@@ -129,5 +129,5 @@ def _mixture(spectrum: Spectrum) -> Distribution:
             f"{spectrum} is a yield times a shape, and no distribution; leave out the yield, or "
             "add the other parts of the mixture"
         )
-    found = Mixture(**_weighty(spectrum.yields, spectrum.shapes))
+    found = Mixture(**_without_zero_weights(spectrum.yields, spectrum.shapes))
     return found if len(found.parts) > 1 else found.parts[0]

@@ -15,6 +15,9 @@ from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.tracing import interval_index
 from bayesinf.spec.histograms import edges_of, is_histogram, is_profile
 
+#: A table with this many knots is taken as smooth, and its knots are not listed as jumps.
+_MANY_KNOTS = 2000
+
 
 class Piecewise(Truncated):
     """A density that is linear between knots. Subclasses give the pieces, in any scale."""
@@ -69,7 +72,7 @@ class Piecewise(Truncated):
     @property
     def jumps(self) -> list[float]:
         knots = self._table[0]
-        return [*super().jumps, *(knots if len(knots) < 2000 else ())]
+        return [*super().jumps, *(knots if len(knots) < _MANY_KNOTS else ())]
 
     @property
     def value_shape(self) -> Shape:

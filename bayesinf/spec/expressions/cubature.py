@@ -19,7 +19,7 @@ from bayesinf.spec.expressions.expression import (
 )
 from bayesinf.spec.expressions.graph import evaluate, names, swapping, transform, vectorise, walk
 from bayesinf.spec.expressions.integrand import Integrand, Rule, gauss, gauss_legendre, variable_in
-from bayesinf.spec.expressions.quadrature import Integral, integral
+from bayesinf.spec.expressions.quadrature import AGREEMENT, SCALE_FLOOR, Integral, integral
 from bayesinf.spec.expressions.separation import Monomial, product, separated
 from bayesinf.spec.expressions.shaping import expand_dims, stack, total
 
@@ -34,10 +34,7 @@ _LADDERS = {
     2: (20, 32, 48, 72, 110, 160, 240, 360, 540),
     3: (14, 20, 28, 40, 54, 72, 96, 128, 170),
 }
-# Each step squares the error or nearly so, so the finer of two rules this close is far better.
-_AGREEMENT = 1e-7
-# An integral is judged on its own size, plus this share of the largest and of what cancels in it.
-_FLOOR = 1e-3
+# The most values of the integrand, for one draw, that a rule may ask for.
 _MOST_VALUES = 30_000_000
 
 
@@ -120,9 +117,9 @@ class Cubature(Integral):
         for level in range(first + 1, len(_LADDERS[2])):
             value = evaluate(self._sum(level), values)
             largest = np.abs(value).max(tuple(range(1, value.ndim)), keepdims=True, initial=0)
-            scale = np.abs(value) + _FLOOR * (mass + largest)
+            scale = np.abs(value) + SCALE_FLOOR * (mass + largest)
             with np.errstate(invalid="ignore"):
-                if not (np.abs(value - before) > _AGREEMENT * scale).any():
+                if not (np.abs(value - before) > AGREEMENT * scale).any():
                     return value, scale
             before = value
         raise _unreachable(len(self.children) - 1)

@@ -13,10 +13,10 @@ from bayesinf.spec.arrays import Array, Shape, as_array
 
 # With this, the functions of two processes differ even if their addresses are the same.
 _PROCESS = os.urandom(8).hex()
-# A gradient passes if central differences with any of these relative steps agree with it so well.
-_STEPS, _AGREEMENT = (1e-4, 1e-2, 1e-6, 1e-8, 1e-10), 0.01
+# A user's gradient passes if central differences, at any of these relative steps, agree to 1 %.
+_CHECK_STEPS, _AGREEMENT = (1e-4, 1e-2, 1e-6, 1e-8, 1e-10), 0.01
 # The relative step of the differences that stand in for a gradient.
-_STEP = 1e-6
+_DIFFERENCE_STEP = 1e-6
 
 
 class MissingFunction(BayesinfError):
@@ -119,7 +119,7 @@ class Function:
         return np.ravel(ahead - behind) / 2
 
     def _differenced(self, arguments: Sequence[Array], shape: Shape, i: int) -> Array:
-        sizes, own = _STEP * _sizes(arguments[i]).ravel(), arguments[i].shape
+        sizes, own = _DIFFERENCE_STEP * _sizes(arguments[i]).ravel(), arguments[i].shape
         steps = (row.reshape(own) for row in np.diag(sizes))
         return np.transpose([self._change(arguments, shape, i, step) for step in steps]) / sizes
 
@@ -129,7 +129,7 @@ class Function:
         for i, jacobian in zip(wanted, self.jacobians(arguments, shape, wanted), strict=True):
             mixed = np.random.default_rng(0).uniform(0.5, 1, arguments[i].shape)
             direction, misses = mixed * _sizes(arguments[i]), []
-            for step in _STEPS:
+            for step in _CHECK_STEPS:
                 true = self._change(arguments, shape, i, step * direction)
                 given = step * jacobian @ direction.ravel()
                 size = np.linalg.norm(true) + np.linalg.norm(given)

@@ -18,7 +18,8 @@ type Rule = Callable[[Expression], Expression]
 
 # Numbers that one node may hold at a time when it is evaluated for many draws.
 _CHUNK = 1 << 21
-_MANY = 16
+# With more offsets than this in a sum, and more draws, one matrix product is the quicker way.
+_MANY_OFFSETS = 16
 
 
 class Opaque(Expression):
@@ -114,7 +115,7 @@ def evaluate(root: Expression, values: Mapping[str, Array]) -> Array:
         n.static[0]: values[n.static[0]] for n in (nodes if is_plain else walk(root)) if is_named(n)
     }
     draws = max((len(value) for value in used.values()), default=1)
-    if draws > _MANY and sum(node.op == "offset" for node in nodes) > _MANY:
+    if draws > _MANY_OFFSETS and sum(node.op == "offset" for node in nodes) > _MANY_OFFSETS:
         nodes = outside(*transform([root], _offsets_as_product))
     step = max(1, _CHUNK // max(map(_held, nodes)))
     parts = [
@@ -141,7 +142,7 @@ def _offsets_as_product(node: Expression) -> Expression:
     for term in node.children if node.op == "add" and node.ndim == 1 else ():
         is_offset = term.op == "offset" and term.shape == node.shape and not term.children[0].shape
         (fixed if is_offset and term.children[1].op == "constant" else others).append(term)
-    if len(fixed) <= _MANY:
+    if len(fixed) <= _MANY_OFFSETS:
         return node
     pulls, shifts = zip(*(term.children for term in fixed), strict=True)
     return apply("add", *others, apply("matvec", Constant(np.transpose(shifts)), stack(pulls)))

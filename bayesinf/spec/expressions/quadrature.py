@@ -49,25 +49,25 @@ __all__ = ["Integral", "at_level", "gauss_legendre", "integral", "needed_level",
 #: The most that a compiled rule may be off, relative to the integral.
 TOLERANCE = 1e-6
 # Doubling the nodes squares the error, so the finer of two rules this close is far better still.
-_AGREEMENT = 1e-7
+AGREEMENT = 1e-7
 # An entry is judged on its own size, plus this share of the largest and of what cancels in it.
-_FLOOR = 1e-3
+SCALE_FLOOR = 1e-3
 
 _EPSILON = float(np.finfo(float).eps)
 _DENSITIES = (16, 32, 64, 128, 256, 512, 1024)
 # In compiled rules, the fourth power of a node's distance must not underflow in a gradient.
-_GRADED = [tanh_sinh(density, 1e-75, 16 * _EPSILON) for density in _DENSITIES]
-# A few integrals cost little beside the data, so their first rule holds across the prior. Gauss's
-# comes last, for formulas that rounding spoils near an end.
-_LADDER_FOR_FEW = (*_GRADED[1:], gauss(96))
-_LADDER_FOR_MANY = (gauss(24), gauss(96), *_GRADED[:5])
-_MANY = 16
+_TANH_SINH_RULES = [tanh_sinh(density, 1e-75, 16 * _EPSILON) for density in _DENSITIES]
+# A few integrals cost little beside the data, so they start with a rule that is fine enough for
+# the whole prior. Gauss's comes last: it avoids the ends, where rounding spoils some formulas.
+_LADDER_FOR_FEW = (*_TANH_SINH_RULES[1:], gauss(96))
+_LADDER_FOR_MANY = (gauss(24), gauss(96), *_TANH_SINH_RULES[:5])
+_MANY_INTEGRALS = 16
 # With more cuts than this, as at the knots of a table, the pieces are short and need few nodes.
 _MANY_CUTS, _SHORT_RULE = 8, gauss(8)
 # The most values of the integrand, for one draw, that a rule may ask for.
 _MOST_VALUES = 20_000_000
 # A formula that rounding spoils near 0 is held constant over these shares of the range.
-_SPOILT = (1e-5, 1e-6)
+_MARGINS_AT_ZERO = (1e-5, 1e-6)
 
 _tags = count(-1, -1)
 
@@ -160,7 +160,7 @@ class Integral(Opaque):
 
     @property
     def held(self) -> int:
-        return self.size * len(_GRADED[2].offsets)
+        return self.size * len(_TANH_SINH_RULES[2].offsets)
 
     def evaluate(self, values: Mapping[str, Array]) -> Array:
         return self.measure(values)[0]
@@ -175,7 +175,7 @@ class Integral(Opaque):
                 known[name := f"dips {signal.digest.hex()}"] = found
                 searched.append(placeholder(name, found.shape[1:]))
         cuts += searched
-        for margins in (0.0, 0.0), _SPOILT:
+        for margins in (0.0, 0.0), _MARGINS_AT_ZERO:
             for density in _DENSITIES[:-1]:
                 # The two also differ in how near the ends they go, which exposes a strong pole.
                 rough = tanh_sinh(density, 1e-250, 16 * _EPSILON)._replace(
@@ -190,9 +190,9 @@ class Integral(Opaque):
                 sums = [integrand.sum(rough, cuts), total(terms, 0), total(abs(terms), 0)]
                 first, value, mass = np.moveaxis(evaluate(stack(sums), known), 1, 0)
                 largest = np.abs(value).max(tuple(range(1, value.ndim)), keepdims=True, initial=0)
-                scale = np.abs(value) + _FLOOR * (mass + largest)
+                scale = np.abs(value) + SCALE_FLOOR * (mass + largest)
                 # Rules that keep away from 0 and find nothing may have missed everything.
-                if not _differ(first, value, _AGREEMENT * scale) and (
+                if not _differ(first, value, AGREEMENT * scale) and (
                     mass.all() or not any(margins)
                 ):
                     return value, scale
@@ -204,7 +204,7 @@ class Integral(Opaque):
     def at_level(self, level: int) -> Expression:
         integrand = Integrand(*self.children)
         is_nested = self._is_inner or integrand.variable.children[0].static[0] > 1
-        is_one_of_few = self.size < _MANY and not is_nested
+        is_one_of_few = self.size < _MANY_INTEGRALS and not is_nested
         rule = (_LADDER_FOR_FEW if is_one_of_few else _LADDER_FOR_MANY)[level]
         if not (is_one_of_few or level):
             return integrand.sum(rule, [])
@@ -261,7 +261,7 @@ def needed_level(
             wanted.append((node, value, tolerance * scale))
         elif node.op == "integral":
             value = evaluate(node, values)
-            wanted.append((node, value, tolerance * (abs(value) + _FLOOR * abs(value).max())))
+            wanted.append((node, value, tolerance * (abs(value) + SCALE_FLOOR * abs(value).max())))
     wanted += [(root, evaluate(root, values), most) for root, most in sums if has_integral(root)]
     for level in range(least, len(_LADDER_FOR_FEW)):
         if not any(

@@ -61,7 +61,7 @@ class Observation(Data):
 
     @property
     def latent_orders(self) -> dict[str, Array]:
-        """For each of those, numbers in the order that expected data spread them over its prior."""
+        """For each of those, numbers whose ranks place the true values in Asimov data."""
         return self.latent_values
 
     def advice_on(self, parameter: str) -> str | None:
@@ -130,7 +130,7 @@ class Observation(Data):
 
     @property
     def natural_parameter(self) -> Expression | None:
-        """eta, if its data enter the log likelihood only as data * eta and a term of their own."""
+        """The eta of an exponential family, ln L = data * eta + f(data) + g(eta), if it is one."""
         return None
 
     def log_likelihood_given(self, natural: Array) -> float:

@@ -63,7 +63,7 @@ class Counts(Counting):
 
     def __post_init__(self) -> None:
         self._store_arrays("observed", "x")
-        axes = vars(self).get("_met", {}).get("observed", ())
+        axes = vars(self).get("_axes_by_field", {}).get("observed", ())
         if self.x is None and self.observed.ndim == 1 and axes and axes[0].is_binned:
             self._set(x=frozen(axes[0].keys.mean(1)))
         if isinstance(self.expected, Mapping):

@@ -344,7 +344,7 @@ class Curve(Regression):
         self._require_independent(self.has_independent_points)
         index = rng.integers(count, size=count)
         both = np.append(index, index + count) if self.is_complex else index
-        rows = self._rows(rng, "y", "y_errors", "scatter", index=both)
+        rows = self._resampled_arguments(rng, "y", "y_errors", "scatter", index=both)
         rows |= {key: self._picked(given[key], index) for key in ("x_errors", "xy_correlation")}
         x = self.x.take(index, -1 if self.columns else self.x.shape.index(count))
         return self.with_data(rows | {"x": dict(zip(self.columns, x, strict=False)) or x})

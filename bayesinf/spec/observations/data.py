@@ -44,7 +44,7 @@ class Data(Component):
             self._note_axes("labels", of_table(self.labels))
             self._set(labels=tuple(map(str, np.ravel(np.array(self.labels, dtype=object)))))
         super().__post_init__()
-        vars(self).pop("_scaled", None)
+        vars(self).pop("_dimensionless_units", None)
         self._set(axes=fitted(self.axes, self.data.shape) if self.is_ordered else ())
         if axis := self._named_axis:
             if self.labels is None:
@@ -93,12 +93,14 @@ class Data(Component):
             if reading.unit.dimension:
                 self._set(units={**self.units, name: reading.unit})
                 return reading.values
-            vars(self).setdefault("_scaled", {})[name] = reading.unit
+            vars(self).setdefault("_dimensionless_units", {})[name] = reading.unit
         return reading.plain(what)
 
     def _require_own_unit(self, name: str, has_one: bool) -> None:
         """Beside 5 %, which becomes 0.05, a plain error of 0.1 could mean two things."""
-        if not has_one and (unit := vars(self).get("_scaled", {}).get(self.spreads[name])):
+        if not has_one and (
+            unit := vars(self).get("_dimensionless_units", {}).get(self.spreads[name])
+        ):
             raise SpecError(
                 f"{self._what(self.spreads[name])} is in {unit}, which becomes a plain number, "
                 f"but {name} has no unit. Give both in {unit}, or both as plain numbers"

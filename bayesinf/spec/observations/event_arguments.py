@@ -52,7 +52,7 @@ def named(spectrum: Spectrum, present: list[Any] | None, ranges: Any, what: str)
 
 
 def by_column(given: Any, modelled: list[str], what: str) -> dict[str, Any]:
-    """`range` or `exclude` as a dict. It need be none where only one column is modelled."""
+    """`range` or `exclude` as a dict. If only one column is modelled, it may be given bare."""
     if given is None or (isinstance(given, list | tuple) and not given and modelled != [UNNAMED]):
         return {}
     if isinstance(given, Mapping):

@@ -24,8 +24,8 @@ from bayesinf.spec.simulation_error import simulations
 _MOST_BINS, _MOST_TERMS = 10_000, 5
 #: The line of a projection joins this many narrow bins.
 _NARROW_BINS = 150
-#: A column that shapes depend on is stood for by about this many values. What they leave out is
-#: some 0.3 % of its variance.
+#: A column that shapes depend on, such as each event's error, is summarised by about this many
+#: values. They keep all but some 0.3 % of its variance.
 _REPRESENTATIVES = 32
 
 
@@ -236,7 +236,7 @@ class Projection(Observation):
 
 
 def histograms(views: Sequence[Projection], bins: Any) -> Counts:
-    """Those of the projections, one after another."""
+    """The histograms of the projections, one after another."""
     parts = [view.as_points(bins) for view in views]
     if len(parts) == 1:
         return parts[0]

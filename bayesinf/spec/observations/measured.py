@@ -177,7 +177,9 @@ class Measured(Observation):
             return {key: self._picked(part, index) for key, part in value.items()}
         return value[index] if getattr(value, "shape", ())[:1] == self.data.shape else value
 
-    def _rows(self, rng: Random, *names: str, index: Array | None = None) -> dict[str, Any]:
+    def _resampled_arguments(
+        self, rng: Random, *names: str, index: Array | None = None
+    ) -> dict[str, Any]:
         """The named arguments, at points that are drawn with replacement."""
         self._require_independent(self.residual_model[0].independent)
         if index is None:

@@ -150,7 +150,9 @@ class Measurements(Measured):
         return np.hypot(quoted, self.scatter) if self.has_scatter else quoted
 
     def resampled(self, rng: Random) -> "Measurements":
-        return self.with_data(self._rows(rng, "values", "errors", "expected", "scatter"))
+        return self.with_data(
+            self._resampled_arguments(rng, "values", "errors", "expected", "scatter")
+        )
 
     def __str__(self) -> str:
         scatter = f", scatter {self.scatter}" if self.has_scatter else ""

@@ -21,7 +21,7 @@ class Merging:
 
     @classmethod
     def into(cls, bins: Any, counts: Array, x: Array | None) -> "Merging | None":
-        """That which leaves at most so many bins, if `bins` is a number that allows it."""
+        """The merging into at most `bins` bins, or None if that is no possible number of them."""
         if not (is_whole(bins) and counts.ndim == 1 and 1 <= bins <= len(counts)):
             return None
         return cls(np.arange(len(counts)) if x is None else np.argsort(x), -(-len(counts) // bins))
