@@ -21,14 +21,16 @@ from bayesinf.spec.event_table import listed
 from bayesinf.spec.expressions.columns import at_each, numbers_at
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.shaping import total
-from bayesinf.spec.factors import Rows, Simulated
+from bayesinf.spec.factors import Rows, Simulated, event_count
 from bayesinf.spec.intensity import Intensity, Term
 
-#: The simulation's variance, relative to that of the data, below which it changes an error by
-#: under half a per cent; and above which second order no longer holds.
-_NEGLIGIBLE, _TOO_LARGE = 0.01, 1.0
-# A formula that is no sum of fixed functions is followed by steps: up to 2**5 cells of the data,
-# with at least this many events in each.
+#: If the simulation's variance is below this share of the data's, it changes an error by under
+#: half a per cent, and is left out.
+_NEGLIGIBLE = 0.01
+#: Above this share, the expansion to second order no longer holds.
+_TOO_LARGE = 1.0
+# For a formula that is no sum of fixed functions, g are the indicators of cells. The data are
+# halved at most this many times, and a cell keeps at least this many events.
 _HALVINGS, _IN_A_CELL = 5, 20
 # A combination of the functions that varies less than this is rounding, as when they add up to 1.
 _DEGENERATE = 1e-9
@@ -136,7 +138,7 @@ def _functions(factors: Sequence[Simulated], rows: Rows, count: int) -> Array:
 
     The first `count` of the rows are the real events.
     """
-    size, terms = len(next(iter(rows.values()))), [f.terms(f.formula) for f in factors]
+    size, terms = event_count(rows), [f.terms(f.formula) for f in factors]
     basis = [function for factor in factors for function in factor.basis]
     basis += [term.function for own in terms for term in own or ()]
     found = [numbers_at(function, rows, size) for function in {f.digest: f for f in basis}.values()]

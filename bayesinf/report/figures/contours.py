@@ -9,22 +9,24 @@ from matplotlib.path import Path
 from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.special import ndtr, ndtri
 
-from bayesinf.report.figures.canvas import Array
+from bayesinf.report.figures.canvas import Array, quantiles
 from bayesinf.report.figures.densities import Density
 
 # In normal scores: the size of a bin, and how far the bins go past the outskirts.
 _BIN, _MARGIN = 0.07, 1.5
-# Scores run off to infinity at a bound. So within this share of the central interval from an end,
-# the copula is held still, though never nearer the middle than the second number of sigmas.
-_EDGE, _NEAREST = 0.03, 2.0
-# Each axis of the grid has so many even steps, and as many that follow the quantiles.
+# Scores run off to infinity at a bound, so the copula is held constant near each end, over this
+# share of the central interval's length.
+_EDGE = 0.03
+# It is never held within this many sigmas of the middle.
+_NEAREST = 2.0
+# Each axis of the grid has this many even steps, and as many that follow the quantiles.
 _GRID = 120
 # A ridge that is thinner than this share of its panel gets a grid that runs along it.
-_THIN = 0.02
+_THIN_RIDGE = 0.02
 # More effective points than this do not narrow the widest kernel, which the tails depend on.
 _MOST_EFFECTIVE = 12_000
-# Detail counts once its power is so many times that of the noise.
-_STANDS_OUT = 2.5
+# Detail counts once its power is this many times that of the noise.
+_SIGNAL_TO_NOISE = 2.5
 # A piece of a region is noise if it holds less than this share of what the region leaves out.
 _SPECK = 0.01
 
@@ -95,12 +97,12 @@ class JointDensity:
         self._sigmas = float(-ndtri(tail))
         self._reach = self._sigmas + _MARGIN
         self._ends = np.array([tail / 10, 1 - tail / 10])
-        self._box = [_quantiles(places, self._ends, weights) for places in self.points]
+        self._box = [quantiles(places, self._ends, weights) for places in self.points]
         self._tables = x.scores(self._reach), y.scores(self._reach)
         a, b = self._scores(*self.points)
         self._slope, rest = _regression(a, b, weights)
         # A minor peak may lie far off the ridge, and must still fall in the bins.
-        furthest = float(_quantiles(np.abs(b - self._slope * a), np.array(1 - 10 * tail), weights))
+        furthest = float(quantiles(np.abs(b - self._slope * a), np.array(1 - 10 * tail), weights))
         self._rest = max(rest, furthest / self._sigmas, 0.01)
         self._smooth = self._smoothed(self._whitened(a, b), effective)
 
@@ -134,7 +136,7 @@ class JointDensity:
             detail = blurred(weights, width) - found
             noise = blurred(weights**2 / worth, usual) / (4 * np.pi * (width / _BIN) ** 2)
             power = gaussian_filter(detail**2 / (noise + 1e-300), usual / _BIN)
-            found += detail * (1 - _STANDS_OUT / np.maximum(power, _STANDS_OUT))
+            found += detail * (1 - _SIGNAL_TO_NOISE / np.maximum(power, _SIGNAL_TO_NOISE))
         return found
 
     def height(self, x: Array, y: Array) -> Array:
@@ -151,8 +153,8 @@ class JointDensity:
         levels = ndtr(np.linspace(-self._sigmas, self._sigmas, count // 2))
         levels = np.append(levels, np.linspace(0, 1, count // 2)[1:-1])
         # Knots just beyond the sample keep a contour from running on to the next even step.
-        beyond = _quantiles(values, self._ends, self.weights) + np.array([-1e-6, 1e-6])
-        dense = np.append(_quantiles(values, levels, self.weights), beyond).clip(start, stop)
+        beyond = quantiles(values, self._ends, self.weights) + np.array([-1e-6, 1e-6])
+        dense = np.append(quantiles(values, levels, self.weights), beyond).clip(start, stop)
         return np.union1d(np.linspace(start, stop, count), dense)
 
     def knots(self, count: int) -> tuple[Array, Array]:
@@ -165,10 +167,13 @@ class JointDensity:
         (u, v), weights = self.points, self.weights
         shown = (np.abs(u - 0.5) < 0.5) & (np.abs(v - 0.5) < 0.5)
         slope, rest = _regression(u[shown], v[shown], weights[shown])
-        if rest > _THIN or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]:
+        if (
+            rest > _THIN_RIDGE
+            or rest > 0.5 * _regression(0 * u[shown], v[shown], weights[shown])[1]
+        ):
             return None
         above, margin = v - slope * u, max(rest, 3e-4)
-        start, stop = _quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)
+        start, stop = quantiles(above, ndtr(self._sigmas * np.array([-1, 1])), weights)
         across, up = np.meshgrid(
             self._steps(u, 0, 1, _GRID), self._steps(above, start - margin, stop + margin, _GRID)
         )
@@ -205,7 +210,7 @@ def regions(parts: Sequence[JointDensity], levels: Sequence[float]) -> Regions:
     heights, at_points = (np.sum([p.height(*at) for p in parts], axis=0) for at in (grid, points))
     # A contour at 0 would take in the whole grid.
     thresholds = np.maximum(
-        _quantiles(at_points, 1 - np.array(levels), weights), 1e-30 * heights.max()
+        quantiles(at_points, 1 - np.array(levels), weights), 1e-30 * heights.max()
     )
     # In shares of the range, since the geometry of paths has absolute tolerances.
     origin, scale = np.min(grid, axis=(1, 2)), np.ptp(grid, axis=(1, 2))
@@ -230,10 +235,6 @@ def _held_at_edges(scores: Array, table: tuple[Array, Array]) -> Array:
     margin = _EDGE * np.ptp(np.interp([-1, 1], *table[::-1]))
     low, high = np.interp([margin, 1 - margin], *table)
     return scores.clip(min(low, -_NEAREST), max(high, _NEAREST))
-
-
-def _quantiles(values: Array, levels: Array, weights: Array) -> Array:
-    return np.quantile(values, levels, weights=weights, method="inverted_cdf")
 
 
 def _regression(u: Array, v: Array, weights: Array) -> tuple[float, float]:

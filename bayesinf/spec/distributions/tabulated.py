@@ -10,10 +10,13 @@ from bayesinf.errors import SpecError
 from bayesinf.spec.arrays import Array, Shape, read
 from bayesinf.spec.axes import binned, meet
 from bayesinf.spec.component import ADDED, component
-from bayesinf.spec.distributions.base import Truncated
+from bayesinf.spec.distributions.truncated import Truncated
 from bayesinf.spec.expressions.expression import Constant, Expression, apply
 from bayesinf.spec.expressions.tracing import interval_index
 from bayesinf.spec.histograms import edges_of, is_histogram, is_profile
+
+#: A table with this many knots is taken as smooth, and its knots are not listed as jumps.
+_MANY_KNOTS = 2000
 
 
 class Piecewise(Truncated):
@@ -69,7 +72,7 @@ class Piecewise(Truncated):
     @property
     def jumps(self) -> list[float]:
         knots = self._table[0]
-        return [*super().jumps, *(knots if len(knots) < 2000 else ())]
+        return [*super().jumps, *(knots if len(knots) < _MANY_KNOTS else ())]
 
     @property
     def value_shape(self) -> Shape:

@@ -150,12 +150,6 @@ class Curve(Regression):
         across = zip(self._parts_of("x_errors"), self._parts_of("x"), strict=True)
         return {"y_errors": "y", "scatter": "y", **dict(across)}
 
-    def _stored(self, store: Callable[[str], None], name: str, given: Any) -> Any:
-        """A part of an argument in the form that it would have as a field of its own."""
-        self._set(**{name: given})
-        store(name)
-        return vars(self).pop(name)
-
     def _numbers(self, name: str, reading: Reading) -> Any:
         if name in self._parts_of("x"):
             reading.require_no_histogram(self._what(name), "Give its .axes[0].centers")
@@ -350,7 +344,7 @@ class Curve(Regression):
         self._require_independent(self.has_independent_points)
         index = rng.integers(count, size=count)
         both = np.append(index, index + count) if self.is_complex else index
-        rows = self._rows(rng, "y", "y_errors", "scatter", index=both)
+        rows = self._resampled_arguments(rng, "y", "y_errors", "scatter", index=both)
         rows |= {key: self._picked(given[key], index) for key in ("x_errors", "xy_correlation")}
         x = self.x.take(index, -1 if self.columns else self.x.shape.index(count))
         return self.with_data(rows | {"x": dict(zip(self.columns, x, strict=False)) or x})
