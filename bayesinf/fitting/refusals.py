@@ -9,7 +9,7 @@ import numpy as np
 from bayesinf.backend.density import SamplerFailed
 from bayesinf.compiler.plan import Plan
 from bayesinf.errors import ConvergenceError, ImpossibleData, ImproperError, SpecError
-from bayesinf.inference.outside.search import NOISE, Noisy
+from bayesinf.inference.outside.noise import NOISE, Noisy
 from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.samplers.convergence import R_HAT
 from bayesinf.inference.search.scans import Unresolved

@@ -17,21 +17,26 @@ from bayesinf.inference.search.newton import Summit, ascend
 from bayesinf.inference.target import LEVELS
 from bayesinf.spec.arrays import Array
 
-# A difference spans this many sigmas, which steps over a solver's own jitter; and at most this
-# share of a coordinate's scale. On a slope of more sigmas than the third, rounding needs the last.
-_STEP, _LONGEST_STEP, _STEEP, _SHORTEST_STEP = 0.05, 1e-3, 1e6, 1e-8
+# A finite difference spans this many sigmas, which steps over a solver's own jitter, but no more
+# than this share of a coordinate's scale.
+_STEP, _LONGEST_STEP = 0.05, 1e-3
+# Where ln L changes by more than this in one sigma, such a step would be lost in rounding. It then
+# spans at least this share of the scale.
+_STEEP, _SHORTEST_STEP = 1e6, 1e-8
 # No sigma exceeds so many times the scale of its coordinate.
 _WIDEST = 10.0
 # A step is shortened so many times at most, and lengthened so many.
 _MOST_TRIES, _MOST_STRETCHES = 12, 6
 # Gauss and Newton's Hessian serves if a step gains this share of all that it promised, or if it
 # predicts the change of the gradient so well.
-_PROMISED, _PREDICTED, _SOFT = 0.2, 0.5, 0.02
+_PROMISED, _PREDICTED = 0.2, 0.5
+# With less than this share of the curvature learnt so far, it lacks the function's own curvature.
+_SOFT = 0.02
 # A climber is given up if even so many times its recent gains would not take it to the floor.
 _OPTIMISM, _RECENT = 30, 4
 # An axis is measured anew until the fall along it is within this factor of a Gaussian's.
 _FALL, _MOST_RESCALINGS = 4.0, 50
-# An axis grows to this length at most in a logarithm or a logit, and to that in x itself.
+# The longest axis in a logarithm or a logit, and the longest in a linear coordinate.
 _LONGEST_AXIS, _UNBOUNDED = 5.0, 1e61
 # The Newton steps that the cheap coordinates get, and the gain at which they have arrived.
 _CHEAP_STEPS, _CHEAP_TOLERANCE = 40, 1e-4
@@ -80,7 +85,7 @@ def started(calls: Calls, u: Array, height: float, basis: Array) -> Point:
 
 
 def _slopes(calls: Calls, point: Point, scale: Array, least: float) -> tuple[Array, Array, Array]:
-    """Along the axes: the gradient, Gauss and Newton's Hessian, and the cheap ones' way."""
+    """Along the axes: the gradient, Gauss and Newton's Hessian, and how the cheap ones follow."""
     axes, size = point.axes, calls.size
     lengths = np.linalg.norm(axes[calls.dear] / scale[:, None], axis=0)
     steps = np.fmax(np.fmin(_STEP, _LONGEST_STEP / lengths), least / lengths)
@@ -119,7 +124,7 @@ def _bfgs(step: Array, change: Array) -> Array:
     )
 
 
-def _within(gradient: Array, widths: Array, radius: float) -> Array:
+def _trust_region_step(gradient: Array, widths: Array, radius: float) -> Array:
     """The best step along principal axes of these widths that is no longer than the radius."""
     most = np.linalg.norm(gradient / widths) / radius
     dampings = np.append(0, most * 0.7 ** np.arange(200)[::-1])
@@ -151,7 +156,7 @@ def climb(
         hessian += relative.T @ relative / _WIDEST**2
         gained = point.height - path[max(len(path) - 2, 0)].height
         miss = np.linalg.norm(before - gradient - hessian @ step)
-        # One that is far softer than what has been learnt lacks the function's own curvature.
+        # Whether Gauss and Newton's Hessian serves, or BFGS must take over.
         serves = gained >= _PROMISED * promise and np.median(np.abs(np.diag(hessian))) > _SOFT
         serves = serves or miss < _PREDICTED * np.linalg.norm(before - gradient)
         serves = serves or (len(path) == 1 and is_fresh)
@@ -182,7 +187,7 @@ def _stepped(
 ) -> tuple[Point, Array, float]:
     """A higher point if there is one, the step to it, and the next radius."""
     for _ in range(_MOST_TRIES):
-        step = _within(gradient, widths, radius)
+        step = _trust_region_step(gradient, widths, radius)
         new, length = moved(calls, point, point.axes @ step), np.linalg.norm(step * widths)
         gain, slope = new.height - point.height, gradient @ step
         if (ratio := gain / (slope - step @ step / 2)) > 0.02:

@@ -30,11 +30,13 @@ _FEWEST_POINTS = 5
 _APART, _MOST_PATCHES = 10.0, 8
 # It is not trusted next to a call whose ln L it would have missed by more than this.
 _TRUSTED = 0.25
-# Further from a call than its neighbours are, the error grows as this power, up to so far.
+# Beyond the spacing of the calls, the error grows as this power of the distance. Nothing is trusted
+# past this many spacings.
 _GROWTH, _FURTHEST = 3, 8.0
 # It is lowered by so many times its error, since it must stay below the truth.
 _CAUTION = 2.0
-# A failed call must be so much further off, by volume, than the nearest good one.
+# The ball out to the nearest failed call must have this many times the volume of that out to the
+# nearest good one.
 _CLEARANCE = 10.0
 # So many distances are computed at a time, which stay in the processor's cache.
 _BLOCK = 100_000
@@ -106,13 +108,13 @@ class Emulator:
             apart = [np.linalg.norm(s.whiten(shape.mean)) > _APART for s in self._shapes]
             self._shapes += [shape] * (all(apart) and len(apart) < _MOST_PATCHES)
         # A mode with too few calls for a stand-in of its own leaves them to its neighbours.
-        homes = self._homes(training.u[:, calls.dear])
+        homes = self._nearest_modes(training.u[:, calls.dear])
         counts = np.bincount(
             homes[training.depths < MINOR + len(calls.dear)], minlength=len(self._shapes)
         )
         fewest = min(_FEWEST_POINTS * len(calls.dear), counts.max())
         self._shapes = [s for s, count in zip(self._shapes, counts, strict=True) if count >= fewest]
-        homes = self._homes(training.u[:, calls.dear])
+        homes = self._nearest_modes(training.u[:, calls.dear])
         self._patches = {
             i: patch
             for i in range(len(self._shapes))
@@ -121,11 +123,11 @@ class Emulator:
         self._most = max((len(patch.centres) for patch in self._patches.values()), default=1)
         self.work = self._most * (20 + calls.width // 10)
 
-    def _homes(self, dear: Array) -> Array:
+    def _nearest_modes(self, dear: Array) -> Array:
         return np.argmin([np.square(shape.whiten(dear)).sum(1) for shape in self._shapes], axis=0)
 
     def _by_patch(self, method: Callable[[_Patch, Array], Array], dear: Array, out: Array) -> Array:
-        homes = self._homes(dear)
+        homes = self._nearest_modes(dear)
         for i, patch in self._patches.items():
             own = np.flatnonzero(homes == i)
             for rows in np.array_split(own, 1 + len(own) * self._most // _BLOCK):

@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.outside import climbing
-from bayesinf.inference.outside.proposals import Integrands
+from bayesinf.inference.outside.integrands import Integrands
 from bayesinf.inference.outside.sampling import weighed
 from bayesinf.inference.outside.search import Search
 from bayesinf.inference.outside.tails import march
@@ -24,6 +24,8 @@ EMULATED, CLIMBERS = "importance sampling with an emulator", "a multistart searc
 _MOST_MODES, _MOST_BEYOND = 8, 4
 # A maximum is sought from the best of so many draws, and its curvature taken at so many sigmas.
 _DRAWS, _REACH = 16, 0.2
+# A maximum lies on a bound if it is within this many posterior sigmas of it.
+_ON_BOUND = 0.01
 
 
 def searched(target: DearTarget, rng: np.random.Generator) -> tuple[Search, Tails]:
@@ -93,7 +95,7 @@ def maximum(target: DearTarget, draws: Array, peaks: Array) -> Maximum:
     x = space.evaluate(top.u).x
     # A climber only creeps towards a bound, and there the density has no Gaussian.
     room = np.fmin(x - priors.lower, priors.upper - x)
-    if (pinned := room < 0.01 * draws.std(0)).any():
+    if (pinned := room < _ON_BOUND * draws.std(0)).any():
         edge = np.where(x - priors.lower < priors.upper - x, priors.lower, priors.upper)
         x, near = np.where(pinned, edge, x), np.where(pinned, edge + 1e-6 * (x - edge), x)
         return Maximum(

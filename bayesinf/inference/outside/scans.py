@@ -10,20 +10,23 @@ from bayesinf.inference.search.newton import Summit
 from bayesinf.inference.search.scans import Unresolved
 from bayesinf.spec.arrays import Array
 
-# A scan starts with so many cells, and may take so many calls. A cheap one has up to the last.
-_FIRST_CELLS, _MOST_CELLS, _CHEAP_CELLS = 8, 8192, 4096
+# The scan of a dear coordinate starts with this many cells, and may grow to this many.
+_FIRST_CELLS, _MOST_CELLS = 8, 8192
+# The most cells in the scan of a cheap coordinate.
+_CHEAP_CELLS = 4096
 # A cell is halved if y at its middle is off the line by this share of its change across the cell,
 # and by that share of its spread along the scan.
 _BENT, _VISIBLE = 0.35, 0.1
 # With fewer values of y than this, as from a log likelihood, an unresolved cell often looks
 # straight by chance. So many cells on either side must then look straight too.
 _FEW_VALUES, _NEIGHBOURS = 8, 2
-# Nor do so few values show what a plateau hides. It is given cells that a peak like the known one
-# cannot slip through, up to so many.
+# With so few values, a flat stretch may also hide a peak. So the cells are made narrower than the
+# known peak, up to this many of them.
 _PLATEAU_CELLS = 512
-# On a line with so many ripples, one is an echo of the top if it stands out by this share of what
-# that does. So many echoes are followed up.
-_RIPPLES, _ECHO, _MOST_ECHOES = 8, 0.5, 96
+# A line with this many peaks may be that of a period, whose aliases are called echoes here.
+_RIPPLES = 8
+# A ripple is an echo if it stands out by this share of what the top does. So many are followed up.
+_ECHO, _MOST_ECHOES = 0.5, 96
 
 
 def line(top: Point, position: int, knots: Array) -> Array:

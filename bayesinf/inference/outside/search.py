@@ -1,16 +1,16 @@
 """The modes of a density that takes calls.
 
 Points of the priors are screened, and climbers start from the best, and from those furthest from
-any better one (Preuss, nearest-better clustering, 2010). Each hard coordinate is then scanned
-through the best mode, and signs and pairs are swapped. Rounds go on for as long as they find more.
+any better one. Each hard coordinate is then scanned through the best mode, and signs and pairs are
+swapped. Rounds go on for as long as they find more.
 """
-
-from itertools import combinations, product
 
 import numpy as np
 
 from bayesinf.inference.outside.climbing import Point, climb, measured, solved, started
+from bayesinf.inference.outside.noise import NOISE, require_repeatable
 from bayesinf.inference.outside.scans import echoes, is_peak, line, scanned
+from bayesinf.inference.outside.starts import high_and_isolated, images_of
 from bayesinf.inference.outside.tails import cuts, outweighs, runaway
 from bayesinf.inference.outside.target import Calls
 from bayesinf.inference.quasirandom import sobol
@@ -25,40 +25,34 @@ from bayesinf.inference.settings import DEPTH, MINOR
 from bayesinf.inference.table import Table
 from bayesinf.spec.arrays import Array
 
-#: The most that ln L may move when a call is repeated.
-NOISE = 0.01
-# The first round screens so many points for each dear coordinate, and no round more than the last.
-_SCREENED, _MOST_SCREENED = 16, 4096
-# The climbers of a round; and the rounds that find nothing, if most climbers agree and if not.
-_CLIMBERS, _BARREN, _BARREN_IF_RUGGED, _MOST_ROUNDS = 6, 1, 3, 12
+# The first round screens this many points for each dear coordinate, and each later one twice the
+# last. No round screens more than the second number, or considers more than the third as starts.
+_SCREENED, _MOST_SCREENED, _MOST_RANKED = 16, 4096, 1024
+_CLIMBERS, _MOST_ROUNDS = 6, 12
+# A round is barren if it raises the ln of the mass by less than this.
+_NEW_MASS = 0.01
+# The search ends after this many barren rounds in turn, or after more if the climbers disagree.
+_BARREN, _BARREN_IF_RUGGED = 1, 3
 # With fewer climbers near the top than this, a peak like it could well have been missed.
 _FEWEST_ARRIVALS = 3
 # Improper priors are screened over so many decades either side of 1, until a point has a density.
 _SPREADS = 2.5, 2.5, 2.5, 10, 45
 # If the best mode is more decades than this from 1, they are screened about that instead.
 _NEAR_ONE = 1.5
-# The peaks of the scans are climbed from so many at a time, for as long as they add mass. So many
-# images of a mode are climbed from; and so many cheap coordinates are scanned and swapped.
-_MOST_PEAKS, _MOST_IMAGES, _MOST_CHEAP = 8, 4, 12
+# The peaks of the scans are climbed from this many at a time, for as long as they add mass.
+_MOST_PEAKS = 8
+# The most modes whose images are tried, and the most images of each that are climbed from.
+_MOST_EXAMINED, _MOST_IMAGES = 24, 4
+# The most cheap coordinates that are scanned and swapped.
+_MOST_CHEAP = 12
 # Up to so many cheap coordinates get a Hessian of their own at each screened point.
 _ALL_SOLVED = 12
 # A top is measured again if a climb along its measured axes gains more than this.
 _HIGHER = 0.1
+# A lower top within this many sigmas of a new mode was a climber that stopped short of it.
+_FLANK = 2
 # A scan is rough if this share of it lies beyond so many sigmas.
 _STRAY, _FAR = 1e-4, 6.0
-
-
-class Noisy(Exception):
-    """A repeated call has moved ln L by `change`."""
-
-    def __init__(self, change: float) -> None:
-        self.change = change
-
-
-def require_repeatable(calls: Calls, u: Array, tolerance: float = NOISE) -> None:
-    first, again = (calls.at(u, calls.afresh(u[:, calls.dear])).log_density for _ in range(2))
-    if (change := np.where(first == again, 0, np.abs(first - again)).max()) > tolerance:
-        raise Noisy(float(change))
 
 
 class Search:
@@ -66,7 +60,8 @@ class Search:
 
     Attributes:
         hard: The dear coordinates, and the cheap ones that may have several peaks.
-        tops: The modes, heaviest first.
+        modes: The modes, heaviest first.
+        tops: The highest point of each.
         rough: Each scan that has mass far from its mode, with its coordinate and that mode.
         seen: Points at which the functions were called, with their heights.
     """
@@ -80,7 +75,7 @@ class Search:
         self.modes: list[Mode] = []
         self.rough: list[tuple[int, Table, Mode]] = []
         self.seen: list[tuple[Array, Array]] = []
-        self._ends: list[float] = []
+        self._final_heights: list[float] = []
         self._examined: list[Point] = []
         self._runaways: list[tuple[Point, Tail]] = []
         self._origin = np.clip(0, self.priors.lower, self.priors.upper)
@@ -94,13 +89,13 @@ class Search:
             x = np.where(np.isnan(given), self.space.evaluate(self._best.u).x, given)
             self._climb_from(self._settled(self.space.coordinates(x)), [0])
         for turn in range(_MOST_ROUNDS):
-            before = self._mass()
+            before = self._log_mass()
             self._screen(min(count << turn, _MOST_SCREENED))
             if not turn:  # Noise would make every climber find a peak of its own.
                 require_repeatable(calls, self._about_best(2), 100 * NOISE)
             while self._examine():
                 pass
-            barren = 0 if self._mass() > before + 0.01 else barren + 1
+            barren = 0 if self._log_mass() > before + _NEW_MASS else barren + 1
             if barren >= (_BARREN_IF_RUGGED if self._is_rugged() else _BARREN):
                 break
         require_repeatable(calls, self._about_best(4))
@@ -116,21 +111,20 @@ class Search:
     def _about_best(self, count: int) -> Array:
         return self.modes[0].shape.colour(self.rng.standard_normal((count, self.calls.size)))
 
-    def _mass(self) -> float:
+    def _log_mass(self) -> float:
         return float(np.logaddexp.reduce([-np.inf, *(mode.log_mass for mode in self.modes)]))
 
     def _is_rugged(self) -> bool:
         """Whether few climbers got near the top, or many to a height that no other did."""
-        ends = np.array(self._ends)
+        ends = np.array(self._final_heights)
         ends = ends[ends > self.modes[0].log_density - DEPTH]
         alone = (np.abs(ends - ends[:, None]) < _HIGHER).sum(1) == 1
         return len(ends) < _FEWEST_ARRIVALS or bool(alone.mean() > 1 / 3)
 
     def _from_priors(self, uniform: Array, decades: float = _SPREADS[0]) -> Array:
-        x, (centre, sigma) = (
-            starts.from_priors(self.priors, uniform, decades),
-            self.calls.target.measured,
-        )
+        """Points x of the priors. The true x of a curve is drawn about its measured value."""
+        x = starts.from_priors(self.priors, uniform, decades)
+        centre, sigma = self.calls.target.measured
         return self.priors.inside(
             np.where(np.isnan(centre), x, centre + sigma * student(uniform) / 2)
         )
@@ -166,14 +160,10 @@ class Search:
             core = core[(target.nonlinear | target.amplitudes)[core]][:_ALL_SOLVED]
         core = core[core != still]
         held = np.union1d(calls.dear, [] if still is None else [still]).astype(int)
-        own, rest = (
-            Rest.of(shape, np.setdiff1d(np.arange(calls.size), core)),
-            Rest.of(shape, np.union1d(held, core)),
-        )
-        basis, step = (
-            own.step(np.eye(len(own))).T,
-            rows_per_chunk(target.size + calls.width, len(core)),
-        )
+        own = Rest.of(shape, np.setdiff1d(np.arange(calls.size), core))
+        rest = Rest.of(shape, np.union1d(held, core))
+        basis = own.step(np.eye(len(own))).T
+        step = rows_per_chunk(target.size + calls.width, len(core))
         parts = np.array_split(u, 1 + len(u) // step)
         found = Summit.joined(
             [
@@ -193,26 +183,14 @@ class Search:
         return found
 
     def _screen(self, count: int) -> None:
+        """Evaluate this many points of the priors, and climb from the most promising."""
         calls, uniform = self.calls, sobol(self.calls.size, count, self.rng)
         u = np.tile(self._best.u, (count, 1))
         u[:, self.hard] = self._screened(uniform)[:, self.hard]
         found = self._settled(u)
-        order = np.argsort(-found.log_density)[: (found.log_density > -np.inf).sum()][:1024]
-        places = uniform[order][:, calls.dear]
-        apart = np.array(
-            [
-                np.inf,
-                *(
-                    np.linalg.norm(places[:i] - places[i], axis=1).min()
-                    for i in range(1, len(order))
-                ),
-            ]
-        )
-        # A point with a better one close by is likely to be on the flank of the same peak.
-        high = np.flatnonzero(apart >= np.median(apart))
-        far = np.argsort(-apart[: max(len(order) // 2, 1)])
-        chosen = list(dict.fromkeys(i for pair in zip(high, far, strict=False) for i in pair))
-        self._climb_from(found, order[chosen[:_CLIMBERS]] if len(order) else [], counts=True)
+        order = np.argsort(-found.log_density)[: (found.log_density > -np.inf).sum()][:_MOST_RANKED]
+        chosen = high_and_isolated(uniform[order][:, calls.dear])
+        self._climb_from(found, order[chosen[:_CLIMBERS]] if len(order) else [], is_screened=True)
         if self._runaways and not self._has_swept:
             self._sweep()
         if not self.modes and self._add(climb(calls, self._best)[-1]) is None:
@@ -226,7 +204,7 @@ class Search:
         x = starts.swept(space, x, np.union1d(unscaled, self.calls.cheap[:_MOST_CHEAP]))
         self._climb_from(self._settled(space.coordinates(x)), [0])
 
-    def _known(self, point: Point) -> Mode | None:
+    def _known_mode(self, point: Point) -> Mode | None:
         """The mode on whose own slope a point lies."""
         for mode in self.modes:
             fall = np.square(mode.shape.marginal(self.hard).whiten(point.u[self.hard])).sum() / 2
@@ -237,26 +215,32 @@ class Search:
                 return mode
         return None
 
+    def _is_known(self, point: Point) -> bool:
+        return self._known_mode(point) is not None
+
     def _climb_from(
         self,
         found: Summit,
         rows: Array | list[int],
-        counts: bool = False,
+        is_screened: bool = False,
         like: Point | None = None,
     ) -> None:
-        """Climbers start with the scales of the priors, or with those of the top `like`."""
+        """Climb from some rows, with the scales of the priors or with those of the top `like`.
+
+        Only climbers from screened points are a fair sample, so only they tell how rugged it is.
+        """
         for i in rows:
             u, height, basis, _ = solved(self.calls, found.u[i, None], self._best.basis)
             start = started(self.calls, u[0], float(height[0]), basis[0])
             start = start if like is None else start._replace(axes=like.axes)
             floor = self.modes[0].log_density - DEPTH if self.modes else -np.inf
-            path = climb(self.calls, start, floor, is_known=lambda p: self._known(p) is not None)
-            known = self._known(end := path[-1])
+            path = climb(self.calls, start, floor, is_known=self._is_known)
+            known = self._known_mode(end := path[-1])
             if known is None and end.height > floor and (known := self._add(end)) is None:
                 continue
             self.seen.append((np.array([p.u for p in path]), np.array([p.height for p in path])))
-            if counts:
-                self._ends.append(end.height if known is None else known.log_density)
+            if is_screened:
+                self._final_heights.append(end.height if known is None else known.log_density)
 
     def _add(self, point: Point) -> Mode | None:
         """The mode that a climber has reached, unless it has run away."""
@@ -269,15 +253,14 @@ class Search:
             if higher.height < point.height + _HIGHER:
                 break
             point = higher
-            if (known := self._known(point)) is not None:
+            if (known := self._known_mode(point)) is not None:
                 return known
         mode = Mode(top.shape, top.height, point.shape)
-        # What lies on the flank of the new mode was a climber that had stopped short.
         own = mode.shape.marginal(self.hard)
         pairs = [(mode, top)] + [
             (other, place)
             for other, place in zip(self.modes, self.tops, strict=True)
-            if place.height > top.height or np.linalg.norm(own.whiten(place.u[self.hard])) > 2
+            if place.height > top.height or np.linalg.norm(own.whiten(place.u[self.hard])) > _FLANK
         ]
         pairs.sort(key=lambda pair: -pair[0].log_mass)
         self.modes, self.tops = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
@@ -291,7 +274,7 @@ class Search:
     def _examine(self) -> bool:
         """Scan through the best mode, or try the images of a weighty one, if that is yet to do."""
         least = self.modes[0].log_mass - MINOR / 2
-        for top, mode in list(zip(self.tops, self.modes, strict=True))[: 6 * _MOST_IMAGES]:
+        for top, mode in list(zip(self.tops, self.modes, strict=True))[:_MOST_EXAMINED]:
             if mode.log_mass > least and not any(top is done for done in self._examined):
                 is_first = all(top.height > done.height + 1 for done in self._examined)
                 self._examined.append(top)
@@ -302,23 +285,12 @@ class Search:
         return False
 
     def _try_images(self, top: Point) -> None:
-        x, images = self.space.evaluate(top.u).x, []
-        some = np.concatenate([self.calls.dear, self.doubtful[:_MOST_CHEAP]])
-        # A sign may be unknown; and a peak at one end of an angle goes on at the other.
-        for i, mirrored in product(some, (-x, self.priors.lower + self.priors.upper - x)):
-            images.append(np.where(np.arange(len(x)) == i, mirrored, x))
-        table = np.nan_to_num(
-            np.vstack([self.priors.lower, self.priors.upper, self.priors.quantiles])
-        )
-        for i, j in combinations(some, 2):
-            if np.array_equal(table[:, i], table[:, j]):
-                images.append(x.copy())
-                images[-1][[i, j]] = x[[j, i]]
-        if not len(x := np.array(images)[self.priors.contains(np.array(images))]):
+        x = self.space.evaluate(top.u).x
+        positions = np.concatenate([self.calls.dear, self.doubtful[:_MOST_CHEAP]])
+        if not len(images := images_of(x, positions, self.priors)):
             return
-        # A coordinate that is left alone keeps its very bits, and with them any call that was made.
-        same = x == self.space.evaluate(top.u).x
-        found = self._settled(np.where(same, top.u, self.space.coordinates(x)))
+        # A coordinate that is left alone keeps its exact value, so its calls are not repeated.
+        found = self._settled(np.where(images == x, top.u, self.space.coordinates(images)))
         self._climb_from(found, self._promising(found, top.height - 10 * DEPTH)[:_MOST_IMAGES])
 
     def _promising(self, found: Summit, floor: float = -np.inf) -> list[int]:
@@ -328,7 +300,7 @@ class Search:
         return [
             i
             for i in order
-            if not self._known(Point(found.u[i], found.log_density[i], empty, empty))
+            if not self._is_known(Point(found.u[i], found.log_density[i], empty, empty))
         ]
 
     def _scan_all(self, top: Point, mode: Mode) -> None:
@@ -353,7 +325,7 @@ class Search:
             found = Summit.joined([p._replace(basis=p.basis[..., :0]) for p in peaks])
             rows = self._promising(found)
             for first in range(0, len(rows), _MOST_PEAKS):
-                before = self._mass()
+                before = self._log_mass()
                 self._climb_from(found, rows[first : first + _MOST_PEAKS])
-                if self._mass() < before + _STRAY:
+                if self._log_mass() < before + _STRAY:
                     break

@@ -26,12 +26,18 @@ _RUNAWAY = 1e70
 _SLIGHT = np.log(1e3)
 # A ridge is probed at so many sigmas, and followed in so many steps at most.
 _PROBE, _MOST_STEPS = 3.5, 16
-# A step that falls by more than this, in ln, is too long; and a top is found to within that.
-_STEEP, _ROUGHLY = 6.0, 0.3
+# A step that falls by more than this, in ln, is too long.
+_STEEP = 6.0
+# The crest of a ridge is found to within this, in ln.
+_ROUGHLY = 0.3
 
 
 def _directions(calls: Calls, shape: Gaussian, position: int) -> tuple[Array, Array, Array, Array]:
-    """The ridge; and the directions on it of the cheap, the moving dear, and the unmoved others."""
+    """The direction of the ridge along one coordinate, and three sets of directions across it.
+
+    They are those that are solved for without calls, those that are climbed along with calls, and
+    those of dear coordinates that hardly follow the ridge and so are left alone.
+    """
     dear, own = calls.dear, np.array([position])
     of_dear, root = split(shape.root, dear)
     if position in dear or np.square(of_dear[position]).sum() > _TIED * shape.sigma[position] ** 2:
@@ -47,7 +53,7 @@ def _directions(calls: Calls, shape: Gaussian, position: int) -> tuple[Array, Ar
 def _onward(
     calls: Calls, point: Point, ridge: Array, position: int, length: float, floor: float
 ) -> Point:
-    """The top of the ridge a step further on. It goes on as it came, or the others stay still."""
+    """The crest a step further on: sought straight ahead, or else with the others kept still."""
     start = moved(calls, point, length * ridge)
     if not start.height > floor:
         still = moved(calls, point, length * (np.arange(len(ridge)) == position))
@@ -60,10 +66,8 @@ def stretches(calls: Calls, mode: Mode) -> list[Mode]:
     found, shape, floor = [], mode.shape, mode.log_density - MINOR
     for position, sign in product(calls.dear.tolist(), (-1, 1)):
         ridge, basis, axes, _ = _directions(calls, shape, position)
-        point, length = (
-            Point(shape.mean, mode.log_density, basis, axes),
-            sign * shape.sigma[position],
-        )
+        point = Point(shape.mean, mode.log_density, basis, axes)
+        length = sign * shape.sigma[position]
         probe = moved(calls, point, _PROBE * length * ridge)
         if _PROBE**2 / 3 < mode.log_density - probe.height < _PROBE**2:
             continue  # It falls as a Gaussian does.
