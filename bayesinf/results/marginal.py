@@ -7,7 +7,7 @@ from typing import Any
 
 from bayesinf.errors import SpecError
 from bayesinf.results.estimate import ONE_SIGMA
-from bayesinf.results.summaries import display, means, probabilities, rare_values
+from bayesinf.results.summaries import display, intervals, means, rare_values
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import Array, Shape
 
@@ -56,7 +56,7 @@ class Marginal:
     @property
     def mean(self) -> Any:
         """Raises an ImproperError if the tail is too heavy for it to exist."""
-        return probabilities.in_range(self.quantity, means.mean(self.quantity))[0]
+        return intervals.in_range(self.quantity, means.mean(self.quantity))[0]
 
     @property
     def std(self) -> Any:
@@ -65,31 +65,31 @@ class Marginal:
 
     @property
     def median(self) -> Any:
-        return probabilities.median(self.quantity)
+        return intervals.median(self.quantity)
 
     @property
     def mode(self) -> Any:
         """The peak of the marginal density, which may be at a bound."""
-        return probabilities.in_range(self.quantity, probabilities.mode(self.quantity))[0]
+        return intervals.in_range(self.quantity, intervals.mode(self.quantity))[0]
 
     def quantile(self, q: Any) -> Any:
         """The value below which lies the probability `q`. A list of them gives an array."""
-        return probabilities.quantile(self.quantity, q)
+        return intervals.quantile(self.quantity, q)
 
     def interval(self, level: float = ONE_SIGMA, kind: str = "central") -> tuple[Any, Any]:
         """The "central" interval, with equal tails, or the "shortest" one."""
-        ends = probabilities.interval(self.quantity, level, kind)
-        return probabilities.in_range(self.quantity, *ends)
+        ends = intervals.interval(self.quantity, level, kind)
+        return intervals.in_range(self.quantity, *ends)
 
     def regions(self, level: float = ONE_SIGMA) -> list[tuple[Any, Any]]:
         """The pieces of the shortest region, in order. A posterior with one peak has one."""
-        return probabilities.regions(self.quantity, level)
+        return intervals.regions(self.quantity, level)
 
     def upper_limit(self, level: float = 0.95) -> Any:
-        return probabilities.limit(self.quantity, level, "upper")
+        return intervals.limit(self.quantity, level, "upper")
 
     def lower_limit(self, level: float = 0.95) -> Any:
-        return probabilities.limit(self.quantity, level, "lower")
+        return intervals.limit(self.quantity, level, "lower")
 
     def probability(self, above: Any = None, below: Any = None) -> Any:
         """The probability of lying strictly above one value, below another, or between the two."""

@@ -14,7 +14,7 @@ from bayesinf.inference.sample import BATCHES, batch_error
 from bayesinf.results.checks import prefit as before
 from bayesinf.results.estimate import estimates
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import intervals, probabilities
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.expression import Expression
@@ -105,7 +105,7 @@ def against_data(
     (error,) = quantiles(solution, observation.for_each_point(observation.noise), [0.5], prefit)
     if precise and data.size <= 1000:
         predicted = quantity_of(solution, expected)
-        prediction = np.ravel(np.asarray(probabilities.median(predicted)))
+        prediction = np.ravel(np.asarray(intervals.median(predicted)))
     else:
         (prediction,) = quantiles(solution, expected, [0.5], prefit)
     pull = observation.pulls(prediction, error)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import intervals
 from bayesinf.results.summaries.quantity import quantity_of
 from bayesinf.spec.arrays import Array, Shape
 from bayesinf.spec.expressions.expression import Expression
@@ -39,7 +39,7 @@ def draws(solution: Solution, expression: Expression, count: int) -> dict[str, A
     for name, parameter in parameters_of(expression).items():
         if name not in varying:
             value = 1.0 if name == model.poi else model.annotations.starts.get(name)
-            value = probabilities.median(quantity_of(solution, name)) if value is None else value
+            value = intervals.median(quantity_of(solution, name)) if value is None else value
             found[name] = np.broadcast_to(np.asarray(value, float), (1, *parameter.shape))
         elif name in correlated:
             found[name] = correlated[name]

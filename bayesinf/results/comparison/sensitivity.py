@@ -10,7 +10,7 @@ import pandas as pd
 from bayesinf.errors import ImproperError, SpecError
 from bayesinf.results.comparison.priors import with_priors
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import intervals
 from bayesinf.results.summaries.evidence import evidence
 from bayesinf.results.summaries.quantity import quantity_of
 from bayesinf.spec.distributions.base import Distribution
@@ -52,10 +52,10 @@ def compare_priors(
         quantity, log_evidence = quantity_of(other, watched), np.nan
         with suppress(ImproperError):
             log_evidence = evidence(other).log
-        limit = probabilities.limit(quantity, level, "upper")
+        limit = intervals.limit(quantity, level, "upper")
         numbers = [
-            probabilities.median(quantity),
-            *probabilities.in_range(quantity, *probabilities.interval(quantity)),
+            intervals.median(quantity),
+            *intervals.in_range(quantity, *intervals.interval(quantity)),
             limit,
             log_evidence,
         ]

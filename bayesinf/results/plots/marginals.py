@@ -14,7 +14,7 @@ from bayesinf.results.comparison import sensitivity
 from bayesinf.results.estimate import level_of
 from bayesinf.results.plots.curves import density
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import intervals
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions import plotting
 
@@ -56,12 +56,12 @@ def figure(
 
 def _each_element(quantity: Quantity, ax: Any, level: float, kind: str, label: Any) -> Any:
     if kind in ("upper", "lower"):
-        values, ends = np.ravel(probabilities.limit(quantity, level, kind)), None
+        values, ends = np.ravel(intervals.limit(quantity, level, kind)), None
         words, marker = f"{percent(level)} {kind} limit", "v" if kind == "upper" else "^"
     else:
         values, ends = (
-            np.ravel(probabilities.median(quantity)),
-            np.array(probabilities.interval(quantity, level, kind)).reshape(2, -1),
+            np.ravel(intervals.median(quantity)),
+            np.array(intervals.interval(quantity, level, kind)).reshape(2, -1),
         )
         if quantity.circle:  # A shortest interval may have been found on another turn.
             ends += quantity.circle.period * np.rint(
@@ -73,22 +73,22 @@ def _each_element(quantity: Quantity, ax: Any, level: float, kind: str, label: A
 
 
 def _shaded(quantity: Quantity, level: float, kind: str) -> tuple[str, list[Any]]:
-    width, unit = np.ptp(probabilities.interval(quantity)) / 2, f" {quantity.unit}".rstrip()
+    width, unit = np.ptp(intervals.interval(quantity)) / 2, f" {quantity.unit}".rstrip()
 
     def written(value: float) -> str:
         digits, _, exponent = rounding.limit(value, width).partition("e")
         return digits.replace("-", "−") + (exponent and f" × {raised(int(exponent))}")
 
     if kind == "upper":
-        limit = probabilities.limit(quantity, level, kind)
+        limit = intervals.limit(quantity, level, kind)
         return f"{percent(level)} limit: < {written(limit)}{unit}", [(-np.inf, limit)]
     if kind == "lower":
-        limit = probabilities.limit(quantity, level, kind)
+        limit = intervals.limit(quantity, level, kind)
         return f"{percent(level)} limit: > {written(limit)}{unit}", [(limit, np.inf)]
     pieces = (
-        probabilities.regions(quantity, level)
+        intervals.regions(quantity, level)
         if kind == "shortest"
-        else [probabilities.in_range(quantity, *probabilities.interval(quantity, level))]
+        else [intervals.in_range(quantity, *intervals.interval(quantity, level))]
     )
     ends = f": {written(pieces[0][0])} to {written(pieces[0][1])}" if len(pieces) == 1 else ""
     if circle := quantity.circle:  # A piece may run off one end of the curve and on at the other.

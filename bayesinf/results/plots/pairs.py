@@ -16,7 +16,7 @@ from bayesinf.report.figures.densities import Density
 from bayesinf.results.estimate import check_level
 from bayesinf.results.plots.curves import density
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities
+from bayesinf.results.summaries import intervals
 from bayesinf.results.summaries.far_contours import with_far_points
 from bayesinf.results.summaries.quantity import Quantity, quantities_of
 from bayesinf.results.summaries.verdict import leading
@@ -76,11 +76,11 @@ def _elements(solution: Solution, quantities: Any) -> list[Quantity]:
 
 
 def _variable(quantity: Quantity) -> corner.Variable:
-    title = "" if quantity.is_discrete else f"${probabilities.rounded(quantity, 0).latex()}$"
+    title = "" if quantity.is_discrete else f"${intervals.rounded(quantity, 0).latex()}$"
     support = quantity.support(0)
     if quantity.circle:
         support = quantity.cuts[0].place, quantity.cuts[0].place + quantity.circle.period
-    curve, interval = density(quantity, quantity.label), probabilities.interval(quantity)
+    curve, interval = density(quantity, quantity.label), intervals.interval(quantity)
     return corner.Variable(curve, interval, support, quantity.unit, title)
 
 

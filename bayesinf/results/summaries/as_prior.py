@@ -12,7 +12,7 @@ from bayesinf.inference.search.survey import survey_from
 from bayesinf.inference.target import quietly
 from bayesinf.report.progress import Progress
 from bayesinf.results.summaries import rare_values
-from bayesinf.results.summaries.probabilities import THIN_ARC
+from bayesinf.results.summaries.intervals import THIN_ARC
 from bayesinf.results.summaries.quantity import Quantity
 from bayesinf.spec.arrays import frozen
 from bayesinf.spec.distributions.circular import TabulatedAngle

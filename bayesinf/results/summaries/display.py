@@ -10,7 +10,7 @@ from bayesinf.report import html, latex, rounding
 from bayesinf.results.estimate import check_level, level_of
 from bayesinf.results.naming import as_list
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import probabilities, verdict
+from bayesinf.results.summaries import intervals, verdict
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 
 _HEADER = ["Parameter", "Median, 68 % interval", "95 % limit"]
@@ -77,7 +77,7 @@ def _table_latex(quantities: list[Quantity], level: float = 0.95) -> str:
 def marginal_text(quantity: Quantity) -> str:
     size = quantity.expression.size
     try:
-        shown = [str(probabilities.rounded(quantity, i)) for i in range(min(size, _MOST_PRINTED))]
+        shown = [str(intervals.rounded(quantity, i)) for i in range(min(size, _MOST_PRINTED))]
     except ConvergenceError:
         return f"{quantity.name}: too few effective draws"
     values = ", ".join(shown + ["..."] * (size > _MOST_PRINTED))
@@ -102,9 +102,9 @@ def marginal_latex(quantity: Quantity, level: float | None, kind: str) -> str:
     if kind == "central":
         if isinstance(words := verdict.rows_of(quantity)[0].value, str):
             return f"{name} $=$ {latex.text(words)}"
-        return f"{name} $= {probabilities.rounded(quantity, 0, level).latex()}${unit}"
-    value = probabilities.limit(quantity, level, kind)
-    lower, upper = probabilities.interval(quantity)
+        return f"{name} $= {intervals.rounded(quantity, 0, level).latex()}${unit}"
+    value = intervals.limit(quantity, level, kind)
+    lower, upper = intervals.interval(quantity)
     # A limit may fall on a value that holds a probability of its own.
     signs = (r"\le", r"\ge") if quantity.ranked(0).heaviest_atom() else "<>"
     number = rounding.in_math(rounding.limit(value, (upper - lower) / 2))

@@ -1,8 +1,8 @@
 """Far tails, each by a fit of its own.
 
 The probability of a region is the evidence of the model that is kept within it, over the evidence
-of the whole. That model is fitted like any other, so a tail gets the same search and the same two
-witnesses as the bulk, whatever the quantity is made of. Its points then take the place of the few
+of the whole. That model is fitted like any other, so a tail gets the same search and the same
+cross-checks as the bulk, whatever the quantity is made of. Its points then take the place of the few
 that the first sample has there.
 
 Samples here have one column, which is the quantity itself.
@@ -30,9 +30,14 @@ from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
 
+#: A tail is far if it holds less probability than this. So an ordinary limit never is, however
+#: small the sample of a very large quantity.
+FAR = 0.02
+#: A far tail with fewer effective points than this gets more.
+FEW = 60
 # A fit has reached a region once this share of its weight lies inside.
 _REACHED = 0.15
-# Walls are made steeper so many times at most; by this factor, if the points lie close to them.
+# The most fits with ever steeper walls; and how much steeper the next is, if the points lie close.
 _MOST_WALLS, _STEEPER = 6, 30.0
 # At z sigma a normal tail falls by e in 1 / z**2 of the way there. Other tails fall more slowly.
 _MOST_Z_SQUARED = 30.0
@@ -43,8 +48,15 @@ _LOG_TINY = -700.0
 # The frontier of a sample is the furthest stretch that is worth so many points.
 _RESOLVED = 15
 # A wall can push a few per cent of a tail onto ridges that neither a mixture nor a few hundred
-# tempered particles reach, and no batch scatters for that. It counts as this relative error.
-_UNWITNESSED = 0.02
+# tempered particles reach. All batches miss them alike, so this relative error is added.
+_MISSED_RIDGES = 0.02
+
+
+def worth_of_a_point(quantity: Quantity) -> float:
+    """What each point of the fit's own sample is worth, in independent ones."""
+    posterior = quantity.solution.posterior
+    found = posterior.diagnostics
+    return min(found.ess / found.draws, 1) if posterior.is_correlated and found else 1
 
 
 def of_element(quantity: Quantity, element: int) -> Sample:
@@ -197,7 +209,7 @@ def _log_wall(values: Expression | Array, low: float, high: float, width: float)
 def _within(
     fitted: Quantity, low: float, high: float, log_factor: Array | float
 ) -> tuple[Sample, Integral] | None:
-    """From a fit whose density was multiplied by a factor."""
+    """The points and the integral within a region, with a factor of the density divided out."""
     if (evidence := fitted.solution.posterior.rough_evidence) is None:
         return None
     sample = of_element(fitted, 0)
@@ -206,6 +218,6 @@ def _within(
     batches = sample.by_batch(terms)
     deviations = evidence.deviations + batches / batches.mean() - sample.shares
     if SMC in fitted.solution.posterior.samplers:
-        deviations = deviations + _UNWITNESSED * np.sqrt(BATCHES) * (-1) ** np.arange(BATCHES)
+        deviations = deviations + _MISSED_RIDGES * np.sqrt(BATCHES) * (-1) ** np.arange(BATCHES)
     undone = Sample(sample.x, sample.log_weights - log_factor, sample.batch)
     return _rows(undone, inside), Integral(evidence.log + np.log(batches.mean()), deviations)

@@ -12,7 +12,7 @@ from bayesinf.inference.target import quietly
 from bayesinf.results.estimate import check_level
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import means, probabilities
+from bayesinf.results.summaries import intervals, means
 from bayesinf.results.summaries.quantity import quantities_of, quantity_of
 
 
@@ -23,8 +23,8 @@ def summary(solution: Solution, level: float, names: Iterable[str]) -> pd.DataFr
         quantity = quantity_of(solution, name)
         ess = np.ravel(quantity.ess)
         for i, element in enumerate(element_names(name, quantity.shape)):
-            median, error = probabilities.element_quantile(quantity, i, 0.5)
-            quantiles = probabilities.values_at(quantity, i, (1 - level) / 2, (1 + level) / 2, 0.95)
+            median, error = intervals.element_quantile(quantity, i, 0.5)
+            quantiles = intervals.values_at(quantity, i, (1 - level) / 2, (1 + level) / 2, 0.95)
             moments = means.moment(quantity, 1, i)[0], means.moment(quantity, 2, i)[0]
             if circle := quantity.circle:
                 moments = circle.wrapped(moments[0]), moments[1]

@@ -10,7 +10,7 @@ from bayesinf.errors import ConvergenceError
 from bayesinf.report import rounding
 from bayesinf.results.naming import element_names
 from bayesinf.results.solution import Solution
-from bayesinf.results.summaries import misfit, probabilities, roles
+from bayesinf.results.summaries import intervals, misfit, probabilities, roles
 from bayesinf.results.summaries.quantity import Quantity, quantity_of
 from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
@@ -72,7 +72,7 @@ def rows_of(quantity: Quantity, most: int | None = None, level: float = 0.95) ->
                 Row(
                     name,
                     label,
-                    probabilities.rounded(quantity, i),
+                    intervals.rounded(quantity, i),
                     quantity.unit,
                     _limit(quantity, i, level),
                 )
@@ -127,7 +127,7 @@ def _limit(quantity: Quantity, element: int, level: float) -> str:
     below, above = _EDGE / 0.68 * (q84 - q16) / (np.array([first - lower, upper - last]) + 1e-300)
     if max(below, above) <= max(_AGAINST, _LOPSIDED * min(below, above)):
         return ""
-    (value,) = probabilities.values_at(quantity, element, level if below > above else 1 - level)
+    (value,) = intervals.values_at(quantity, element, level if below > above else 1 - level)
     return f"{'<' if below > above else '>'} {rounding.limit(value, (q84 - q16) / 2)}"
 
 
@@ -175,7 +175,7 @@ def _beyond_fit_ranges(solution: Solution) -> list[str]:
     found = []
     for name, end in solution.model.annotations.fit_ranges.items():
         quantity = quantity_of(solution, name)
-        if not solution.posterior.failure and probabilities.values_at(quantity, 0, 0.95)[0] > end:
+        if not solution.posterior.failure and intervals.values_at(quantity, 0, 0.95)[0] > end:
             found.append(
                 f"The 95 % upper limit of {name} lies beyond {end:g}, the end of the file's fit "
                 "range, which is no bound of the prior."
