@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesinf.compiler.layout import Layout
 from bayesinf.compiler.rewrites.angles import Cuts, unroll_angles
-from bayesinf.compiler.rewrites.base import Removed, Rewritten, fresh_name
+from bayesinf.compiler.rewrites.base import Removed, Rewritten, with_term
 from bayesinf.compiler.rewrites.discrete import sum_discrete
 from bayesinf.compiler.rewrites.events import condense_events
 from bayesinf.compiler.rewrites.offsets import integrate_offsets
@@ -23,7 +23,6 @@ from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import at_level
 from bayesinf.spec.model import Model
-from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
 
 type Rewrite = Callable[[Model], Rewritten]
@@ -72,6 +71,7 @@ class Plan:
 
     Attributes:
         plain: The model as the user wrote it.
+        settled: The same with a rule of quadrature chosen for each `bi.integral`.
         model: The model after the exact rewrites.
         unsummed: The same before the last of them, which sums over the discrete parameters.
         removed: What each rewrite took out, in the order in which they ran.
@@ -140,9 +140,8 @@ class Plan:
             own = np.random.default_rng([rng.integers(2**62), key])
             return {noise.name: own.standard_normal((count, *noise.shape))}
 
-        idle = Likelihood(fresh_name(self.plain, "idle"), 0 * noise.sum())
         plan = copy(self)
-        plan.plain = self.plain.with_observations([*self.plain.observations.values(), idle])
+        plan.plain = with_term(self.plain, "idle", 0 * noise.sum())
         plan.removed = [*self.removed, Removed((noise.name,), draw)]
         return plan
 
@@ -165,8 +164,7 @@ def _keeping_parameters(before: Model, after: Model, removed: list[Removed]) -> 
     ]
     if not lost:
         return after
-    idle = Likelihood(fresh_name(after, "idle"), sum(0 * p.sum() for p in lost))
-    return after.with_observations([*after.observations.values(), idle])
+    return with_term(after, "idle", sum(0 * p.sum() for p in lost))
 
 
 class Draws(Mapping[str, Array]):

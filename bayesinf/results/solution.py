@@ -73,6 +73,11 @@ class Solution:
         """The versions of bayesinf and of its libraries that made these numbers."""
         return dict(self.made_with or versions.installed())
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether it was made at a toy's precision, which affords no further fits of rare cases."""
+        return self.request is not None and self.request.quick
+
     @cached_property
     def sample_values(self) -> Draws:
         """Every parameter at each weighted point."""

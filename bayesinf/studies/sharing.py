@@ -10,6 +10,7 @@ import numpy as np
 from bayesinf.compiler.linearity import hardness
 from bayesinf.compiler.plan import Choices, Plan
 from bayesinf.errors import BayesinfError
+from bayesinf.fitting.grids import has_grids
 from bayesinf.fitting.stages import Request
 from bayesinf.inference.samplers.shared import SharedSample
 from bayesinf.inference.settings import MIXTURE_COORDINATES
@@ -24,9 +25,10 @@ from bayesinf.spec.observations.base import Observation
 #: So many toys share one sample. Its error is common to them, and this keeps that well below the
 #: statistical error of their number.
 BLOCK = 512
-# The sample is shaped by so many toys. If fewer than that many differ, so do few of all the toys,
-# and it is quicker to fit each of those once.
-_PILOTS, _FEWEST_DISTINCT = 32, 24
+# The sample is made wide enough for the first toys of its block, this many.
+_PILOTS = 32
+# If fewer of them than this differ, most toys are repeats, and it is quicker to fit each once.
+_FEWEST_DISTINCT = 24
 # With more data points than this, the table of their natural parameters would be too large.
 _MOST_POINTS = 400
 # Past this count, the rounding of n ln n would begin to show in an evidence.
@@ -70,7 +72,7 @@ def can_share(model: Model) -> bool:
         plan = Plan(model)
     except BayesinfError:
         return False
-    is_plain = plan.settled is model and all(step.formulas for step in plan.removed)
+    is_plain = not has_grids(plan) and all(step.formulas for step in plan.removed)
     is_small = 0 < plan.layout.size <= MIXTURE_COORDINATES
     # One toy can have a second peak that no other has, and only its own search would find it.
     found = hardness(plan.model)

@@ -1,7 +1,8 @@
-"""What a rewrite returns."""
+"""What a rewrite returns, and the tools that rewrites share."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.model import Model
+from bayesinf.spec.observations.base import Likelihood
 
 type Values = Mapping[str, Array]
 
@@ -45,6 +47,12 @@ def fresh_name(model: Model, name: str) -> str:
     while name in model.parameters or name in model.observations:
         name += "'"
     return name
+
+
+def with_term(model: Model, name: str, log_term: Any) -> Model:
+    """The model with one more term in its log density, under this name or one like it."""
+    term = Likelihood(fresh_name(model, name), log_term)
+    return model.with_observations([*model.observations.values(), term])
 
 
 def in_chunks(root: Expression, values: Values, count: int) -> Iterator[tuple[slice, Array]]:

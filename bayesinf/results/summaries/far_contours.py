@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesinf.compiler.rewrites.base import fresh_name
+from bayesinf.compiler.rewrites.base import with_term
 from bayesinf.errors import BayesinfError
 from bayesinf.fitting.stages import Request
 from bayesinf.inference.sample import Ranked, Sample
@@ -21,7 +21,6 @@ from bayesinf.spec.arrays import Array
 from bayesinf.spec.circles import short_way
 from bayesinf.spec.expressions.expression import Expression
 from bayesinf.spec.expressions.graph import evaluate
-from bayesinf.spec.observations.base import Likelihood
 
 # The factor undoes this share of the fall, so that one peak stays one peak.
 _UNDONE = 0.92
@@ -48,8 +47,7 @@ def with_far_points(
     if solution.posterior.failure or (whole := solution.posterior.rough_evidence) is None:
         return None
     log_factor = _log_factor(pair, logs, outside)
-    umbrella = Likelihood(fresh_name(solution.model, "umbrella"), log_factor)
-    model = solution.model.with_observations([*solution.model.observations.values(), umbrella])
+    model = with_term(solution.model, "umbrella", log_factor)
     try:
         raised = solve(model, Request(solution.seed, max(solution.requested_ess, _ESS)), None)
     except BayesinfError:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bayesinf.compiler.rewrites.base import fresh_name
+from bayesinf.compiler.rewrites.base import with_term
 from bayesinf.errors import BayesinfError, ConvergenceError
 from bayesinf.fitting.stages import Request
 from bayesinf.inference.posterior import SMC, pooled
@@ -27,7 +27,6 @@ from bayesinf.spec.expressions.expression import Constant, Expression
 from bayesinf.spec.expressions.graph import replacing
 from bayesinf.spec.expressions.shaping import ravel
 from bayesinf.spec.model import Model
-from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.parameter import Parameter
 
 #: A tail is far if it holds less probability than this. So an ordinary limit never is, however
@@ -157,9 +156,7 @@ def _region(
         _tail_width(quantity.ranked(element), low, high), min(high, upper) - max(low, lower)
     )
     for _ in range(_MOST_WALLS):
-        name = fresh_name(solution.model, "region")
-        wall = Likelihood(name, _log_wall(expression, low, high, width))
-        model = solution.model.with_observations([*solution.model.observations.values(), wall])
+        model = with_term(solution.model, "region", _log_wall(expression, low, high, width))
         walled = Quantity(fitted := _fitted(solution, model, start), fitted.resolve(expression))
         values, evidence = walled.values[:, 0], fitted.posterior.rough_evidence
         apart = distances(values, low, high)

@@ -37,7 +37,7 @@ def _points_beyond(ranked: Ranked, level: float) -> float:
 def _covering(quantity: Quantity, element: int, *levels: float) -> Ranked:
     """Sorted points of one element, which reach past the quantiles at these levels."""
     ranked, solution = quantity.ranked(element), quantity.solution
-    enough = _FEWEST if solution.request and solution.request.quick else far_tails.FEW
+    enough = _FEWEST if solution.is_quick else far_tails.FEW
     far = [q for q in levels if min(q, 1 - q) < far_tails.FAR]
     far = [
         q for q in far if far_tails.worth_of_a_point(quantity) * _points_beyond(ranked, q) < enough

@@ -76,8 +76,7 @@ def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:
     regions = [(-np.inf, low)] * int(low > lower) + [(high, np.inf)] * int(high < upper)
     rarer = sample.weights @ inside(sample)
     regions, rarer = ([(low, high)], rarer) if rarer < 0.5 else (regions, 1 - rarer)
-    request = quantity.solution.request
-    is_affordable = quantity.expression.size <= _MOST_DEEPENED and not (request and request.quick)
+    is_affordable = quantity.expression.size <= _MOST_DEEPENED and not quantity.solution.is_quick
     for region in [] if quantity.is_discrete else regions:
         apart = far_tails.distances(sample.x[:, 0], *region)
         points = far_tails.worth_of_a_point(quantity) * far_tails.effective_points(

@@ -42,7 +42,7 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
     if quantity.are_shares_final:
         return dict(quantity.shares)
     shares, parameter, solution = of_each_value(quantity), quantity.own_parameter, quantity.solution
-    if parameter is None or parameter.shape or (solution.request and solution.request.quick):
+    if parameter is None or parameter.shape or solution.is_quick:
         return shares
     prior = parameter.prior
     if not (isinstance(prior, Discrete) and prior.is_numeric and solution.posterior.samplers):
@@ -62,8 +62,9 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
         top = quantity.shares[likeliest]
         error = np.hypot(top.mc_error, quantity.shares[value].mc_error)
         quantity.shares[likeliest] = Estimate(top + shares[value] - share, error)
-    # What is still a guess can be far too low, so it is known only to be below those that were
-    # fitted. Of very many peaks the search keeps the heaviest, so it is below all those too.
+    # A probability that is still a guess can be far too low. Its error is therefore the least of
+    # the guesses that were fitted. Where the search kept only the heaviest of very many peaks, it
+    # is at least the smallest known probability.
     known = [p for p in quantity.shares.values() if p > _SMALLEST and not _is_guessed(p)]
     bound = max(min(guessed, default=0), min(known) if len(known) > _MANY else 0, _SMALLEST)
     has_many = len(shares) > hypotheses.MOST_FITTED
@@ -82,8 +83,8 @@ def _worth_fitting(shares: dict[float, Any], size: int) -> list[float]:
     """The values that get a fit of their own, in a model of so many coordinates."""
     rare = {value: p for value, p in shares.items() if _SMALLEST < p < _RARE}
     vague = [value for value, p in shares.items() if p > _SMALLEST and p.mc_error > _VAGUE * p]
-    # Much of a rare value's share can come from the far tail of a common one, where few points are
-    # and the batches do not scatter for it. If the values are few, each rare one is fitted.
+    # Much of a rare value's share can come from the far tail of a common one, which all batches can
+    # miss alike. So if the values are few, each rare one is fitted, whatever its stated error.
     if len(shares) <= hypotheses.MOST_FITTED:
         return list(dict.fromkeys([*rare, *vague]))
     vague.sort(
