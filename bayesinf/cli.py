@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
-    # Before a long fit, and not after it.
+    # A path that cannot be written must be refused before a long fit, and not after it.
     outputs = [writable(path) for path in (options.save, options.report) if path]
     inputs = {
         as_path(path).resolve() for path in (options.file, options.patch, options.patchset) if path
@@ -85,7 +85,7 @@ def _run(options: argparse.Namespace) -> None:
     else:
         # What the user's file prints must not spoil the JSON.
         with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):
-            model, null = _read(options.file)
+            model, null = _run_spec_file(options.file)
     fit = bi.fit(model, seed=options.seed)
     # A file that cannot be written, or a refusal of the odds, does not take the fit with it.
     try:
@@ -132,7 +132,7 @@ def _scan(options: argparse.Namespace) -> None:
     print(table.to_json(orient="index", indent=2) if options.json else text)
 
 
-def _read(path: Path) -> tuple[bi.Model, bi.Model | None]:
+def _run_spec_file(path: Path) -> tuple[bi.Model, bi.Model | None]:
     if not path.is_file():
         raise bi.SpecError("there is no such file")
     sys.path.insert(0, str(path.resolve().parent))

@@ -114,6 +114,8 @@ def _arguments(observation: Any) -> Iterator[tuple[Expression, bool]]:
 
 def _follow(linear: list[Expression], other: list[Expression], found: Hardness) -> None:
     """Add the parameters that reach the `linear` roots by anything but a linear operation."""
+    # Nodes by digest: those that are linear in some parameter; those among them that stay near
+    # one value, and so may multiply another; and those that hold a nonlinear parameter.
     varying: set[bytes] = set()
     harmless: set[bytes] = set()
     given: set[bytes] = set()

@@ -8,8 +8,10 @@ from bayesinf.compiler.plan import Plan, require_model
 from bayesinf.fitting.stages import Request, outside_modes, search_only
 from bayesinf.fitting.starts import check_start
 from bayesinf.inference.outside.search import Search
+from bayesinf.inference.search.modes import Mode
 from bayesinf.inference.target import quietly
 from bayesinf.results.summaries.maxima import Laplace, Located, laplace
+from bayesinf.spec.arrays import Array
 from bayesinf.spec.model import Model
 
 # The search is random, and what it finds should not be, so it has a seed of its own.
@@ -36,16 +38,20 @@ def best_fit(model: Model, start: Any = None, progress: bool | None = None) -> L
     if found is None:
         return laplace(Located(model, plan, np.zeros((1, 0)), np.zeros((0, 0)), _SEED))
     space, peaks = found.space, found.landscape.peaks.summit
-    z = np.random.default_rng(_SEED).standard_normal((_POINTS, space.size))
     with quietly():
-        points = space.evaluate(found.modes[0].shape.colour(z / 2)).x
+        points = space.evaluate(_about(found.modes[0])).x
         highest = space.evaluate(peaks.u[np.argsort(-peaks.log_density)[:_MOST_PEAKS]]).x
     return laplace(Located(model, plan, points, highest, _SEED))
 
 
+def _about(mode: Mode) -> Array:
+    """Points around a mode, at half its width."""
+    z = np.random.default_rng(_SEED).standard_normal((_POINTS, len(mode.shape.mean)))
+    return mode.shape.colour(z / 2)
+
+
 @quietly()
 def _of_outside(model: Model, plan: Plan, found: Search) -> Laplace:
-    z = np.random.default_rng(_SEED).standard_normal((_POINTS, plan.layout.size))
-    points = found.calls.places(found.modes[0].shape.colour(z / 2))
+    points = found.calls.places(_about(found.modes[0]))
     peaks = found.calls.places(np.array([top.u for top in found.tops[:_MOST_PEAKS]]))
     return laplace(Located(model, plan, points, peaks, _SEED))

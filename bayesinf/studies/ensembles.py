@@ -36,6 +36,8 @@ from bayesinf.studies.sharing import BLOCK, Pilots, can_share
 from bayesinf.studies.toys import Truth
 
 MOST_TOYS = 10_000_000
+# If more than this share of the toys fail, leaving them out could bias a band.
+_MOST_FAILED = 0.002
 
 
 def _check_count(n: Any) -> int:
@@ -151,7 +153,7 @@ def expected_limits(
     if method == "asimov":
         return asimov_band(model, name, Truth(model, truth), level, checked.seed or 0)
     table = _toys(model, [Truth(model, truth)], n, lambda f: f[name].upper_limit(level), checked)
-    if table.failed.mean() > 0.002:
+    if table.failed.mean() > _MOST_FAILED:
         raise ConvergenceError(
             f"{table.failed.sum()} of {n} toys gave no limit, which would bias the band. "
             f"The first: {table.reason[table.failed].iloc[0]}"

@@ -13,6 +13,8 @@ from bayesinf.spec.poisson import central_interval
 
 _METHODS = ("central", "feldman-cousins", "root-n")
 MOST_COUNTS = 1e6
+# So many halvings find the end of an interval to about the precision of a float.
+_BISECTIONS = 50
 
 
 def _amount(value: Any, what: str) -> Array:
@@ -91,7 +93,7 @@ def _last_accepted(n: int, b: Array, level: float, side: int) -> Array:
     segment = holds.shape[1] - 1 - holds[:, ::-1].argmax(1)
     inside, outside = (ends[np.arange(len(b)), segment] for ends in (start, stop))
     inside = np.where(accepted(outside, last[segment]), outside, inside)
-    for _ in range(50):
+    for _ in range(_BISECTIONS):
         middle = (inside + outside) / 2
         within = accepted(middle, last[segment])
         inside, outside = np.where(within, middle, inside), np.where(within, outside, middle)

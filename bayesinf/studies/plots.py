@@ -14,7 +14,7 @@ from bayesinf.spec.arrays import Array, as_array, require
 from bayesinf.studies.arguments import SIGMAS
 
 
-def _quantity(result: Any, name: Any) -> str:
+def _label(result: Any, name: Any) -> str:
     """The label that a study has left on its result."""
     return with_unit(result.attrs.get("label") or str(name), result.attrs.get("unit", ""))
 
@@ -57,11 +57,10 @@ def plot_limits(
         if odd := set(observed.keys()) ^ set(bands):
             raise SpecError(f"the observed and the expected limits differ in the key {odd.pop()!r}")
         observed = [observed[key] for key in bands]
-    if observed is not None and (observed := as_array(observed, "observed").ravel()).size != len(
-        bands
-    ):
-        raise SpecError(f"there are {len(bands)} expected limits, but {observed.size} observed")
     if observed is not None:
+        observed = as_array(observed, "observed").ravel()
+        if observed.size != len(bands):
+            raise SpecError(f"there are {len(bands)} expected limits, but {observed.size} observed")
         require(~np.isinf(observed), observed, "observed", "it must be finite, or NaN for none")
     places = [key.item() if isinstance(key, np.generic) else key for key in bands]
     order = np.arange(len(places))
@@ -69,7 +68,7 @@ def plot_limits(
         order = np.argsort(places)
     first = next(iter(bands.values()))
     if ylabel is None and "level" in first.attrs:
-        ylabel = f"{percent(first.attrs['level'])} upper limit on {_quantity(first, first.name)}"
+        ylabel = f"{percent(first.attrs['level'])} upper limit on {_label(first, first.name)}"
     return studies.limits(
         [places[i] for i in order],
         as_array([band.to_numpy() for band in bands.values()], "the expected limits")[order].T,
@@ -95,7 +94,7 @@ def plot_coverage(tables: Any, level: float | None = None, ax: Any = None) -> An
     for name, table in tables.items():
         if isinstance(table, pd.DataFrame) and {"coverage", "error"} <= set(table):
             curves[str(name)] = _numbers(table.index, table["coverage"], table["error"])
-            label = f"True {_quantity(table, table.index.name or 'value')}"
+            label = f"True {_label(table, table.index.name or 'value')}"
             level = table.attrs.get("level") if level is None else level
         elif isinstance(table, pd.Series):
             curves[str(name)] = *_numbers(table.index, table), None

@@ -104,6 +104,7 @@ class _Run:
         #: The outcome of each key, or None while it is being fitted.
         self.outcomes: dict[bytes, Outcome | None] = {}
         self.batch: Batch = {}
+        #: The time of the quickest fit so far.
         self.seconds = float("inf")
         self.fitted = self.waiting = 0
         self.is_verified = False
@@ -134,7 +135,7 @@ class _Run:
         try:
             label = study.label(index) if store else str(index)
         except SpecError as error:
-            return self._unmade(index, error)
+            return self._failed_to_make(index, error)
         if store and (stored := store.get(label)):
             if not (self.is_verified or stored[1].row["failed"]):
                 self._verify(index, *stored)
@@ -143,7 +144,7 @@ class _Run:
         try:
             case = study.make(self.job.seed, index)
         except SpecError as error:
-            return self._unmade(index, error)
+            return self._failed_to_make(index, error)
         key = case.digest if study.of_toys else label.encode()
         if store:
             store.label(label, key)
@@ -152,7 +153,7 @@ class _Run:
             self._fit(key, case, left=(study.count - index) * len(self.outcomes) / (index + 1))
         return key
 
-    def _unmade(self, index: int, error: SpecError) -> bytes:
+    def _failed_to_make(self, index: int, error: SpecError) -> bytes:
         if isinstance(error, Misuse):
             raise error
         self.outcomes[key := b"unmade %d" % index] = failure(error)

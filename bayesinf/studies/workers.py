@@ -16,7 +16,7 @@ from bayesinf.studies.jobs import Case, Job
 
 type Batch = dict[bytes, Case]
 
-# The local pool is started afresh this often, before its deaths are taken for no accident.
+# A local pool that dies is started again this many times, and then the study is given up.
 _MOST_DEATHS = 4
 # A cluster may have any number of workers, and each must find a task waiting.
 _CLUSTER_QUEUE = 1000

@@ -16,7 +16,7 @@ from bayesinf.spec.model import Model
 from bayesinf.spec.observations.base import Observation
 from bayesinf.spec.observations.counting import Counts
 
-# Fewer counts than this hold an expectation off its wall too weakly to matter.
+# A bin with fewer counts than this hardly keeps its expectation from 0, so it counts as empty.
 _EMPTY = 1e-3
 # ln L is then off by about 1 / (4 _STIFFNESS), in a bin whose expectation is pressed to 0.
 _STIFFNESS = 1e4

@@ -6,6 +6,7 @@ through eight nodes along each axis.
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -21,13 +22,28 @@ from bayesinf.spec.observations.base import Likelihood
 from bayesinf.spec.observations.events import Events
 from bayesinf.spec.simulation_error import simulations
 
+
+class _Panels(NamedTuple):
+    """How a grid that stands in for a list of events is refined, and when it is worth having.
+
+    Attributes:
+        first: The panels along each column at first.
+        growth: How many times more each refinement makes.
+        first_saving: The first grid must have this many times fewer nodes than there are events.
+        saving: The same for the grid that is used.
+    """
+
+    first: int
+    growth: float
+    first_saving: int
+    saving: int
+
+
 _NODES = 8
-#: By the number of columns: the panels along each at first, and how many times more each
-#: refinement makes. Then how many times fewer than the events the nodes must be for the first grid
-#: to be worth checking, and for a finer one.
-_PANELS = {1: (64, 4.0, 8, 8), 2: (8, 1.4, 3, 1), 3: (4, 1.5, 2, 1)}
-#: The same for one column, if each event costs an integral.
-_PANELS_OF_INTEGRALS = (12, 2.0, 2, 2)
+#: By the number of columns.
+_PANELS = {1: _Panels(64, 4.0, 8, 8), 2: _Panels(8, 1.4, 3, 1), 3: _Panels(4, 1.5, 2, 1)}
+#: For one column, if each event costs an integral.
+_PANELS_OF_INTEGRALS = _Panels(12, 2.0, 2, 2)
 #: With more lists than this, of at most this many events, each event is a term of its own.
 _MANY_LISTS, _SHORT = 5, 8
 # The events of a cell are taken this many at a time, which bounds the memory.

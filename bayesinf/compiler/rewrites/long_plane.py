@@ -33,7 +33,8 @@ _MOST_SHARE, _MOST_NODES = 0.5, 3000
 # Terms are kept down to exp(-depth) / points. Each refinement goes deeper.
 _DEPTH, _DEEPER = 6.0, 1.0
 _MOST_REFINEMENTS = 12
-# So many refinements fewer leave errors of some tenths, and of some hundredths.
+# A search first tries grids this many refinements rougher. They leave errors in ln L of some
+# tenths, and of some hundredths.
 _ROUGHER = 7, 5
 # The moments grow as the square of the columns, of which each offset adds one.
 _MOST_COLUMNS = 16

@@ -150,7 +150,7 @@ def error_budget(solution: Solution, wanted: Any, groups: Any) -> pd.DataFrame:
         values = np.hstack([_in_sigmas(solution, name, *constrained[name]) for name in members])
         batches = _by_batch(solution, x * (values - weights @ values))
         inverse = np.linalg.pinv(_prior_correlations(solution, members), 1e-9, hermitian=True)
-        # Each batch against the others, since noise would add up in a square.
+        # A batch is multiplied by the others and not by itself, since its squared noise is a bias.
         others = (batches.sum(0) - batches) / (BATCHES - 1)
         squares = ((batches @ inverse) * others).sum(1)
         squares = 2 * squares - squares.mean()

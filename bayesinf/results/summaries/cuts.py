@@ -46,7 +46,7 @@ def opposite_mean(sample: Sample, values: Array, circle: Circle) -> Cut:
     spread = spreads.mean(0)
     excess = spreads - spreads[:, [spread.argmin()]]
     noise = batch_error(excess - np.outer(sample.shares, excess.mean(0)))
-    # Evenly spaced batches can all miss the same point or two, and do not scatter for that.
+    # Evenly spaced batches can all be off by the same point or two, which `noise` cannot show.
     tied = excess.mean(0) <= _TIED * noise + sample.weights.max()
     if tied.all():  # It is flat, as far as can be told, so its centre could be anywhere.
         return Cut(circle.lower, period / 4, 1 / 4)
@@ -56,7 +56,7 @@ def opposite_mean(sample: Sample, values: Array, circle: Circle) -> Cut:
     for _ in range(_REFINEMENTS):
         centre += sample.weights @ short_way(values - centre, period)
     offsets = short_way(values - centre, period)
-    # What crosses the cut as the mean moves draws it on, which magnifies its error.
+    # As the mean moves, mass crosses the cut and pulls it further. That magnifies its error.
     around = np.take(spread, best + np.array([-_REACH, 0, _REACH]), mode="wrap")
     stiffness = np.clip(np.diff(around, 2)[0] / (2 * squares[_REACH]), 1e-3, 1)
     error = min(sample.mean(offsets)[1] / stiffness, period / 4)

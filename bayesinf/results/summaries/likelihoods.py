@@ -30,6 +30,8 @@ from bayesinf.spec.observations.tabulated import GridLikelihood
 #: The most points on a grid, and the most of them that may need a fit of their own.
 MOST_POINTS, MOST_FITS = 300_000, 1000
 _MOST_HALVINGS = 20
+# Past this size of ln L, the likelihood itself is close to the end of floating point.
+_LARGEST_LOG = 600
 
 
 def _by_slices(solution: Solution, held: list[str], values: Array) -> tuple[Array, Array]:
@@ -37,9 +39,8 @@ def _by_slices(solution: Solution, held: list[str], values: Array) -> tuple[Arra
     unknown = np.full(len(values), np.nan), np.full(len(values), np.nan)
     parameters = solution.model.parameters
     has_others = solution.plan.layout.size > len(held)
-    if (len(solution.posterior.modes) != 1 and has_others) or set(held) & set(
-        solution.model.correlated.names
-    ):
+    is_correlated = not set(held).isdisjoint(solution.model.correlated.names)
+    if (len(solution.posterior.modes) != 1 and has_others) or is_correlated:
         return unknown
     # A slice takes more calls of an outside function than a fit does.
     if solution.model.functions or any(isinstance(parameters[k].prior, Discrete) for k in held):
@@ -97,7 +98,7 @@ def curve(quantity: Quantity, values: Any, log: bool) -> Any:
         return estimates([], values.shape)
     logs, errors = log_likelihoods(quantity.solution, [parameter.name], values.reshape(-1, 1))
     if not log:
-        if np.isfinite(logs).any() and abs(logs.max()) > 600:
+        if np.isfinite(logs).any() and abs(logs.max()) > _LARGEST_LOG:
             raise SpecError(f"the likelihood is near exp({logs.max():.0f}); ask for log=True")
         logs, errors = np.exp(logs), np.exp(logs) * errors
     return estimates(list(zip(logs, errors, strict=True)), values.shape)

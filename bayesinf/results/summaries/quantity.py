@@ -29,6 +29,10 @@ from bayesinf.spec.parameter import Parameter
 type Pair = tuple[float, float]
 # So many quantities of a fit, and sorted elements of a quantity, are kept; more would fill memory.
 _MOST_KEPT = 64
+# A quantity may be undefined in this share of the posterior.
+_NEGLIGIBLE = 1e-9
+# A quantity counts as discrete if it takes at most this many values, each this often on average.
+_MOST_VALUES, _REPEATS = 200, 20
 
 
 class Quantity:
@@ -135,7 +139,7 @@ class Quantity:
         values = self._at(self.solution.sample_values)
         if (undefined := ~np.isfinite(values)).any():
             shares = self.sample.weights @ undefined
-            if shares.max() > 1e-9:
+            if shares.max() > _NEGLIGIBLE:
                 raise SpecError(
                     f"{self.name}{locate(int(shares.argmax()), self.shape)} is NaN or infinite in "
                     f"{100 * shares.max():.2g} % of the posterior; check its roots and logarithms"
@@ -212,7 +216,7 @@ class Quantity:
         parameters = [self.solution.model.parameters[name] for name in names(self.expression)]
         if all(isinstance(parameter.prior, Discrete) for parameter in parameters):
             return True
-        return len(np.unique(self.values[:, 0])) <= min(200, len(self.values) // 20)
+        return len(np.unique(self.values[:, 0])) <= min(_MOST_VALUES, len(self.values) // _REPEATS)
 
     @cached_property
     def conditionals(self) -> Expression | None:

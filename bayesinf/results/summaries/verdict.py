@@ -16,7 +16,7 @@ from bayesinf.spec.distributions.discrete import Discrete
 from bayesinf.spec.parameter import Parameter
 from bayesinf.spec.systematics import UNIT_NORMAL
 
-_MOST_ROWS = 24
+_MOST_ROWS, _MOST_NOTES, _MOST_IN_TITLE = 24, 6, 6
 # So few sources are all shown. Of more, only those that moved are, and so many at most.
 _FEW_SOURCES, _MOST_SOURCES = 4, 10
 # A posterior lies against a bound if its outermost hundredth there has over a tenth of the bulk's
@@ -155,19 +155,21 @@ def status(solution: Solution) -> str:
 def notes(solution: Solution) -> list[str]:
     """What a reader of the numbers should know."""
     found = [] if solution.posterior.failure else misfit.notes(solution)
-    found += [*_beyond_fit_ranges(solution), *solution.walls]
-    for name, parameter in solution.model.parameters.items():
-        if parameter.size <= _MOST_ROWS and name in {
-            *solution.plan.layout.parameters,
-            *solution.plan.angles,
-        }:
-            for i, element in enumerate(element_names(name, parameter.shape)):
-                if (
-                    len(solution.posterior.modes) > 1
-                    and len(quantity_of(solution, name).smoothed(i).regions(0.95)) > 1
-                ):
-                    found.append(f"The posterior of {element} has several peaks; see .regions().")
-    return found[:6]
+    found += [*_beyond_fit_ranges(solution), *solution.walls, *_several_peaks(solution)]
+    return found[:_MOST_NOTES]
+
+
+def _several_peaks(solution: Solution) -> list[str]:
+    if len(solution.posterior.modes) <= 1:
+        return []
+    sampled = {*solution.plan.layout.parameters, *solution.plan.angles}
+    return [
+        f"The posterior of {element} has several peaks; see .regions()."
+        for name, parameter in solution.model.parameters.items()
+        if parameter.size <= _MOST_ROWS and name in sampled
+        for i, element in enumerate(element_names(name, parameter.shape))
+        if len(quantity_of(solution, name).smoothed(i).regions(0.95)) > 1
+    ]
 
 
 def _beyond_fit_ranges(solution: Solution) -> list[str]:
@@ -186,7 +188,9 @@ def _beyond_fit_ranges(solution: Solution) -> list[str]:
 def title(solution: Solution) -> str:
     held = solution.model.observations
     observed = [name for name, o in held.items() if not o.is_prior] or list(held)
-    return f"Fit of {', '.join(observed[:6])}{', ...' * (len(observed) > 6)}"
+    return (
+        f"Fit of {', '.join(observed[:_MOST_IN_TITLE])}{', ...' * (len(observed) > _MOST_IN_TITLE)}"
+    )
 
 
 def text(solution: Solution) -> str:
