@@ -2,8 +2,8 @@
 
 The probability of a region is the evidence of the model that is kept within it, over the evidence
 of the whole. That model is fitted like any other, so a tail gets the same search and the same
-cross-checks as the bulk, whatever the quantity is made of. Its points then take the place of the few
-that the first sample has there.
+cross-checks as the bulk, whatever the quantity is made of. Its points then take the place of the
+few that the first sample has there.
 
 Samples here have one column, which is the quantity itself.
 """
