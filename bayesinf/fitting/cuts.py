@@ -18,6 +18,10 @@ def clear_of_peaks(plan: Plan, found: Survey) -> Choices | None:
     """Choices with better cuts, if a peak lies near one. They are moved only once."""
     if plan.choices.cuts or not plan.angles:
         return None
+    # A second search is worth its time only if it may find one smooth peak.
+    periods = np.broadcast_to(found.space.target.periods, found.space.size)
+    if any(not scan.is_smooth and not periods[scan.position] for scan in found.landscape.scans):
+        return None
     space, summit, mode = found.space, found.landscape.peaks.summit, found.modes[0].shape
     x = space.evaluate(summit.u[: found.landscape.weighty]).x
     # A peak's own basis spans only the core, so the heaviest mode lends its widths.

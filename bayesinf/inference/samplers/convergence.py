@@ -29,9 +29,11 @@ _BRIEF_TUNING, _BRIEF_DRAWS = 30, 48
 _PILOT = 160
 # A posterior may be near normal if this share of the draws is effective. With that share of
 # divergences, it is so far from normal that one rate of acceptance is skipped.
-_EFFICIENT, _MANY_DIVERGENCES = 0.08, 0.01
+_EFFICIENT, _MANY_DIVERGENCES = 0.08, 0.002
 # Chains are lengthened by this factor more than they seem to need.
 _MARGIN = 1.15
+# Chains are lengthened by up to this factor at once, and by as much if R-hat is too high.
+_ONE_GO = 1.6
 # A run is nearly done once it has this share of its effective draws.
 _NEARLY = 0.3
 # The share of divergences that is let pass, where any are.
@@ -146,7 +148,11 @@ def converge(
             break
         if smooth and found.r_hat < 1.1:
             kept, have = chains, found.draws // CHAINS
-            shortfall = max(_MARGIN * ess / max(found.ess, 1), 1.6 if found.r_hat > R_HAT else 1)
+            shortfall = max(
+                _MARGIN * ess / max(found.ess, 1), _ONE_GO if found.r_hat > R_HAT else 1
+            )
+            # The worst of many estimates from short chains is too low, so a long way goes in steps.
+            shortfall = min(shortfall, np.sqrt(_ONE_GO * shortfall)) if is_large else shortfall
             more = have * np.clip(shortfall - 1, 0.25, 6) if turn else usual - have
             draws = _whole(min(more, most - have))
             if have >= most:
@@ -155,7 +161,8 @@ def converge(
             many = found.divergences > _MANY_DIVERGENCES * found.draws and caution == 0
             kept, caution = None, caution + (not smooth) + many
             tune = min(2 * tune, 1000) if smooth else max(tune, _CAREFUL_TUNING)
-            shortfall = min(_MARGIN * ess / max(found.ess, 1), 1.6)
+            # Chains that diverged say little of how well those with smaller steps will mix.
+            shortfall = min(_MARGIN * ess / max(found.ess, 1), _ONE_GO if smooth else 1)
             again = min(shortfall * found.draws / CHAINS, most, max(ess, 2000))
             draws = _whole(max(again, usual))
         # Trajectories that graze a wall are thrown far off, unless their steps are small.

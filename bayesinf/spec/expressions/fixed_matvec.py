@@ -48,14 +48,7 @@ def _compiled(op: Any, node: Any, **options: Any) -> Any:
             return result
         for i in range(len(result)):
             result[i] = 0.0
-        # Four rows at a time, since it is the writing of the result that limits the speed.
-        whole = len(vector) - len(vector) % 4
-        for j in range(0, whole, 4):
-            a, b, c, d = vector[j], vector[j + 1], vector[j + 2], vector[j + 3]
-            for i in range(len(result)):
-                first = transposed[j, i] * a + transposed[j + 1, i] * b
-                result[i] += first + transposed[j + 2, i] * c + transposed[j + 3, i] * d
-        for j in range(whole, len(vector)):
+        for j in range(len(vector)):
             weight = vector[j]
             for i in range(len(result)):
                 result[i] += transposed[j, i] * weight
