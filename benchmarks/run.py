@@ -4,7 +4,8 @@ import sys
 from importlib import import_module
 
 NAMES = """
-real fits features scaling sideband evidence priors curves events pulls workspaces toys outside
+real fits features compiling scaling sideband evidence priors curves events pulls workspaces toys
+outside
 """.split()
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from bayesinf.spec.arrays import Array
 BATCHES = 32
 # With this many terms in the error, five errors hold all that batches can miss together by chance.
 _EDGE_TERMS = 2.5
+# A sum rests on rare terms if one of them is more than this share of it.
+_RARE_TERM = 0.01
 
 
 def batch_error(deviations: Array) -> Array:
@@ -26,10 +28,12 @@ def largest_terms(terms: Array) -> Array:
 def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     """The error of a sum of positive terms, of which the `largest_terms` may be much.
 
-    Then a larger one may yet be undrawn, and the batches would not scatter for it.
+    Then a larger one may yet be undrawn, and the batches would not scatter for it. What they have
+    in common is only as uncertain as a count, and what they have beyond that is wholly uncertain.
     """
-    error = np.maximum(error, largest.max(0))
-    return np.hypot(error, largest.sum(0) * (largest.max(0) > 0.01 * total))
+    least, most = largest.min(0), largest.max(0)
+    rare = np.sqrt(len(largest)) * least + (largest - least).sum(0)
+    return np.hypot(np.maximum(error, most), rare * (most > _RARE_TERM * total))
 
 
 @dataclass(frozen=True)

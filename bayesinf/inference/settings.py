@@ -18,6 +18,8 @@ FINE_LIMIT_ERROR, FINE_EVIDENCE_ERROR = 0.004, 0.008 * np.log(10) / 10
 EVIDENCE_ERROR = 0.025
 #: No point may carry more than this share of the total weight, nor may a witness have done so.
 HEAVIEST = 0.005
+#: Points that are lighter than the heaviest by more than this, in ln, are not kept.
+LIGHTEST = 200.0
 #: A mixture can be fitted to a smooth posterior in up to this many coordinates.
 MIXTURE_COORDINATES = 12
 #: Up to this many coordinates, every climber can afford Hessians.

@@ -154,3 +154,11 @@ def test_endless_graph_is_refused_quickly():
         deep = np.sin(deep) + 0.1
     with pytest.raises(bi.SpecError, match="replace Python loops"):
         bi.fit(measured(deep, 0, 1))
+
+
+def test_clips_masks_and_runs_of_one_index():
+    x, index = np.linspace(-2, 2, 40), np.array([2, 2, 2, 0, 0, 1, 2, 1, 1, 1] * 4)
+    a, v = bi.Parameter("a", bi.Flat()), bi.Parameter("v", bi.Flat(), shape=4)
+    line = np.clip(v[index] * x, -a, a)
+    expected = np.where(~(line > 0.2), line, line**2) + np.bincount(index, line, 4)[index[::-1]]
+    assert_kernel_is_right(measured(expected, x, 1), POINT)

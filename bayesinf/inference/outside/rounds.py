@@ -19,7 +19,7 @@ from bayesinf.inference.sample import (
 )
 from bayesinf.inference.samplers.importance import Goal, Witnesses, evidence_of
 from bayesinf.inference.samplers.proposals import Mixture, log_mixture
-from bayesinf.inference.settings import HEAVIEST
+from bayesinf.inference.settings import HEAVIEST, LIGHTEST
 from bayesinf.spec.arrays import Array
 
 #: The most calls of a round that are spent on the finer targets of precision.
@@ -39,8 +39,6 @@ _RARE = 0.02
 _HEAVIEST_GUESS = 2.0
 # The values of c that are tried, largest first. A smaller one saves nothing.
 _FACTORS = 1 - np.geomspace(1e-4, 0.7, 60)
-# Points that are lighter than the heaviest by more than this, in ln, are not kept.
-_LIGHTEST = 200
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def _combined(parts: list[tuple[Drawn, Array]], unseen: float) -> tuple[Sample, 
     """
     logs = np.concatenate([logs - np.log(len(logs)) for _, logs in parts])
     whole = Drawn.joined([drawn for drawn, _ in parts])
-    if not (keep := logs > logs.max() - _LIGHTEST).any():
+    if not (keep := logs > logs.max() - LIGHTEST).any():
         # No point has any weight. One is given all of it, so that the round fails and can go on.
         keep, logs = ~keep, np.where(np.arange(len(logs)), -1e30, -1e29)
     sample = Sample(whole.x[keep], logs[keep], whole.batch[keep])

@@ -31,11 +31,10 @@ from bayesinf.inference.settings import (
     FINE_EVIDENCE_ERROR,
     FINE_LIMIT_ERROR,
     HEAVIEST,
+    LIGHTEST,
 )
 from bayesinf.spec.arrays import Array
 
-# Points that are lighter than the heaviest by more than this, in ln, are not kept.
-_LIGHTEST = 200.0
 # The most points of one sample, and the most numbers in them.
 _MOST_POINTS, _MOST_NUMBERS = 1 << 21, 30_000_000
 # The work of the first points. Where they are solved for, the search has cost far more already.
@@ -187,7 +186,7 @@ class Sequence:
 
     def _assess(self, witnesses: Witnesses) -> Weighted:
         x, log_weights, batch, values, heights, core = self.joined()
-        keep = log_weights > log_weights.max() - _LIGHTEST
+        keep = log_weights > log_weights.max() - LIGHTEST
         if not keep.any():
             keep, log_weights = ~keep, np.full(len(x), -1e300)
         sample = Sample(x[keep], log_weights[keep], batch[keep])
