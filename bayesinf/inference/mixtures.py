@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
+from bayesinf.inference.blocks import factorised
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.samplers.annealing import Annealing
 from bayesinf.inference.samplers.collapsed import Collapsed, Direct, Integrand
@@ -31,6 +32,8 @@ _EVEN_SHARE = 0.5
 _MOST_MEASURED, _MOST_PRODUCTS = 16, 8
 # The shares of the scans, of the stretches along ridges and of the priors, beside 1 for the peaks.
 _SCANS, _STRETCHES, _PRIORS = 1.0, 0.3, 0.1
+# That of the product over blocks of coordinates, where there are several.
+_BLOCKS = 1.0
 # A ridge is cut into stretches at these probabilities of its scan.
 _CUTS = ndtr(np.arange(-4, 4.1, 0.8))
 # Annealing gets more steps until the logarithms of its weights have this variance or less.
@@ -145,6 +148,9 @@ def proposal(survey: Survey, held: Array, rng: np.random.Generator) -> Proposal 
         for mass, shape in _stretches(found)
     ]
     mixture = [*students, *normalised(tabulated, _SCANS), *normalised(stretches, _STRETCHES)]
+    fixed = [(_PRIORS, Product(priors)), *outskirts(survey.tails, held)]
+    if blocks := factorised(landscape, held, [*normalised(mixture), *fixed]):
+        mixture.append((_BLOCKS, blocks))
     mixture = normalised(mixture)
     if isinstance(integrand, Collapsed):
         for found in scans:
@@ -152,9 +158,7 @@ def proposal(survey: Survey, held: Array, rng: np.random.Generator) -> Proposal 
         if not (collapsed := evened(replace(integrand, conditional=conditional), mixture, rng)):
             return None
         integrand = collapsed
-    return Proposal(
-        integrand, mixture, [(_PRIORS, Product(priors)), *outskirts(survey.tails, held)]
-    )
+    return Proposal(integrand, mixture, fixed)
 
 
 def _at_peaks(survey: Survey, held: Array) -> Mixture:

@@ -28,7 +28,7 @@ from bayesinf.inference.sample import Sample
 from bayesinf.inference.samplers import convergence, importance
 from bayesinf.inference.samplers.collapsed import Direct
 from bayesinf.inference.samplers.convergence import Run
-from bayesinf.inference.samplers.importance import Goal, Weighted, Witnesses
+from bayesinf.inference.samplers.importance import Effort, Goal, Weighted, Witnesses
 from bayesinf.inference.samplers.preconditioning import refitted
 from bayesinf.inference.samplers.proposals import Mixture, Student
 from bayesinf.inference.search.bends import BENT, STRAIGHT
@@ -177,7 +177,9 @@ def _by_mixture(survey: Survey, u: Array, goal: Goal, rng: np.random.Generator) 
         proposal = mixtures.proposal(survey, everything, rng)
         assert proposal is not None
         witnesses = Witnesses.of(proposal.integrand, u)
-        found = importance.weighted_sample(*proposal, witnesses, _aiming_higher(goal), rng, True)
+        found = importance.weighted_sample(
+            *proposal, witnesses, _aiming_higher(goal), rng, Effort.IF_EASY
+        )
         if _suffices(found, goal):
             return found
     splits = mixtures.splits(survey, everything[:0], rng)
@@ -188,7 +190,10 @@ def _by_mixture(survey: Survey, u: Array, goal: Goal, rng: np.random.Generator) 
         if (proposal := mixtures.proposal(survey, held, rng)) is None:
             continue
         witnesses = Witnesses.of(proposal.integrand, u)
-        found = importance.weighted_sample(*proposal, witnesses, _aiming_higher(goal), rng)
+        # All that is left after this is chains, which seldom cross between peaks.
+        is_last = held is splits[-1] and not sound and survey.landscape.weighty > 1
+        effort = Effort.LAST_RESORT if is_last else Effort.USUAL
+        found = importance.weighted_sample(*proposal, witnesses, _aiming_higher(goal), rng, effort)
         if _suffices(found, goal):
             return found
         if _suffices(found, goal._replace(is_fine=False)):

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from bayesinf.inference.gaussian import Gaussian
 from bayesinf.inference.sample import BATCHES, Sample
-from bayesinf.inference.samplers.proposals import Student, fitted, log_mixture
+from bayesinf.inference.samplers.proposals import Blocks, Student, fitted, log_mixture
 
 UNIT = stats.t(4, scale=0.9)
 
@@ -60,3 +60,17 @@ def test_error_of_a_count_of_points_is_honest_and_no_more_than_doubled(expected)
     found, errors = count * np.transpose(rows)
     assert np.abs((found - expected) / errors).max() < 5
     assert 1 < errors.mean() / np.sqrt(expected) < 2
+
+
+def test_blocks_are_drawn_as_their_density_says():
+    rng = np.random.default_rng(0)
+
+    def mixture(size):
+        shapes = (Gaussian(rng.normal(size=size), np.eye(size) * k) for k in (0.5, 1, 2))
+        return list(zip([0.7, 0.05, 0.25], map(Student, shapes), strict=True))
+
+    blocks = Blocks((np.array([0, 2]), np.array([1])), (mixture(2), mixture(1)))
+    u = blocks.draw(rng.random((BATCHES, 2000, 3))).reshape(-1, 3)
+    for centre in -1, 0, 1:
+        weights = np.exp(stats.norm.logpdf(u, centre).sum(1) - blocks.log_density(u))
+        assert abs(weights.mean() - 1) < 5 * stats.sem(weights) < 0.2

@@ -7,6 +7,7 @@ where the mixture is too thin to have looked.
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,6 +63,12 @@ class Goal(NamedTuple):
     @property
     def evidence_error(self) -> float:
         return FINE_EVIDENCE_ERROR if self.is_fine else EVIDENCE_ERROR
+
+
+class Effort(Enum):
+    """When a poor mixture is given up: at once, once patches have failed, or at the most points."""
+
+    IF_EASY, USUAL, LAST_RESORT = range(3)
 
 
 class Witnesses(NamedTuple):
@@ -225,14 +232,13 @@ def weighted_sample(
     witnesses: Witnesses,
     goal: Goal,
     rng: np.random.Generator,
-    only_if_easy: bool = False,
+    effort: Effort = Effort.USUAL,
 ) -> Weighted:
     """Draw from a mixture, which is refitted while it is poor, and doubled until the goal is met.
 
     The `fixed` components, for far tails and for the priors, are drawn from but never refitted.
-    With `only_if_easy`, a mixture that stays poor is given up at once.
     """
-    count = first_count(integrand)
+    count, only_if_easy = first_count(integrand), effort is Effort.IF_EASY
     most = max(most_points(integrand, 2e10), min(8 * int(goal.ess), 2 * _MOST_POINTS))
     trials: list[tuple[float, Sequence, Weighted, Mixture]] = []
     for students in _STUDENTS[: 2 if only_if_easy else None]:
@@ -254,11 +260,13 @@ def weighted_sample(
     if (needed > 30 * most and not goal.is_fine) or (only_if_easy and needed > _EASY * count):
         return found
     while found.drawn < most and not _meets(found, goal, integrand):
-        if not found.is_sound and found.drawn * found.shortfall(goal) > 8 * max(count, found.drawn):
-            if not patches:
+        needed = found.drawn * found.shortfall(goal)
+        if not found.is_sound and needed > 8 * max(count, found.drawn):
+            if patches:
+                mixture, patches = adapted(mixture, found, witnesses, 0, rng), patches - 1
+                sequence = Sequence(integrand, [*mixture, *fixed], 2 * count, rng)
+            elif effort is not Effort.LAST_RESORT or needed > most:
                 break
-            mixture, patches = adapted(mixture, found, witnesses, 0, rng), patches - 1
-            sequence = Sequence(integrand, [*mixture, *fixed], 2 * count, rng)
         found = sequence.grow(witnesses)
     return found
 

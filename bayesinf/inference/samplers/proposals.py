@@ -17,7 +17,9 @@ _POINTS_PER_COORDINATE = 10
 # The rounds of fitting, and the components past which a mixture gets half as many.
 _ROUNDS, _MANY = 12, 32
 # A mixture is evaluated at so many points at a time, which stay in the processor's cache.
-_BLOCK = 8192
+_AT_A_TIME = 8192
+# A probability is kept this far from 0 and 1, where a quantile is infinite.
+_ROUNDING = 1e-15
 
 
 def student(probability: Array) -> Array:
@@ -68,8 +70,38 @@ class Product:
         return sum(map(Table.log_density, self.tables, columns), np.zeros(len(u)))
 
 
-type Component = Student | Product
+@dataclass(frozen=True)
+class Blocks:
+    """Independent groups of coordinates, each with its own mixture, whose shares add up to 1."""
+
+    groups: tuple[Array, ...]
+    mixtures: "tuple[Mixture, ...]"
+
+    def draw(self, uniform: Array) -> Array:
+        points = np.empty(uniform.shape)
+        for group, mixture in zip(self.groups, self.mixtures, strict=True):
+            points[..., group] = _drawn(mixture, uniform[..., group])
+        return points
+
+    def log_density(self, u: Array) -> Array:
+        own = (u[:, group] for group in self.groups)
+        return sum(map(log_mixture, self.mixtures, own), np.zeros(len(u)))
+
+
+type Component = Student | Product | Blocks
 type Mixture = list[tuple[float, Component]]
+
+
+def _drawn(mixture: Mixture, uniform: Array) -> Array:
+    """The first column picks the component, and is then stretched to be uniform within it."""
+    shares = np.array([share for share, _ in mixture])
+    starts = np.cumsum(shares) - shares
+    chosen, points = np.searchsorted(starts, uniform[..., 0], "right") - 1, np.empty(uniform.shape)
+    for i, (share, part) in enumerate(mixture):
+        own = uniform[chosen == i]
+        own[:, 0] = np.clip((own[:, 0] - starts[i]) / share, _ROUNDING, 1 - _ROUNDING)
+        points[chosen == i] = part.draw(own)
+    return points
 
 
 def _log_terms(mixture: Mixture, u: Array) -> Array:
@@ -80,8 +112,8 @@ def _log_terms(mixture: Mixture, u: Array) -> Array:
 
 def log_mixture(mixture: Mixture, u: Array) -> Array:
     totals = []
-    for block in np.array_split(u, 1 + len(u) // _BLOCK):
-        terms = _log_terms(mixture, block)
+    for some in np.array_split(u, 1 + len(u) // _AT_A_TIME):
+        terms = _log_terms(mixture, some)
         top = np.fmax(terms.max(0), np.finfo(float).min)
         totals.append(top + np.log(np.exp(terms - top).sum(0)))
     return np.concatenate(totals)
@@ -97,14 +129,18 @@ def fitted(mixture: Mixture, u: Array, students: int, rng: np.random.Generator) 
     mixture = _split(normalised(mixture), students, rng)
     u, copies = np.unique(u, axis=0, return_counts=True)
     for _ in range(_ROUNDS if len(mixture) <= _MANY else _ROUNDS // 2):
-        scores = _log_terms(mixture, u)
-        belongs = np.exp(scores - scores.max(0))
-        belongs = np.nan_to_num(belongs / belongs.sum(0)) * copies
-        mixture = [
-            (row.sum() / copies.sum() + _DEFENSIVE_SHARE / len(mixture), _refitted(part, u, row))
-            for (_, part), row in zip(mixture, belongs, strict=True)
-        ]
-    return normalised(mixture)
+        mixture = _stepped(mixture, u, copies)
+    return mixture
+
+
+def _stepped(mixture: Mixture, u: Array, copies: Array) -> Mixture:
+    """One round of expectation-maximisation, on points that each count so many times."""
+    scores = _log_terms(mixture, u)
+    belongs = np.exp(scores - scores.max(0))
+    belongs = np.nan_to_num(belongs / belongs.sum(0)) * copies
+    shares = belongs.sum(1) / max(copies.sum(), 1) + _DEFENSIVE_SHARE / len(mixture)
+    parts = [_refitted(part, u, row) for (_, part), row in zip(mixture, belongs, strict=True)]
+    return normalised(list(zip(shares.tolist(), parts, strict=True)))
 
 
 def _split(mixture: Mixture, students: int, rng: np.random.Generator) -> Mixture:
@@ -116,10 +152,18 @@ def _split(mixture: Mixture, students: int, rng: np.random.Generator) -> Mixture
         axis /= np.linalg.norm(axis)
         root = np.eye(len(axis)) - 0.3 * np.outer(axis, axis)
         own += [(share / 2, Student(heaviest.shape.moved(s * axis, root))) for s in (-0.7, 0.7)]
-    return [*own, *((share, part) for share, part in mixture if isinstance(part, Product))]
+    others: Mixture = [(share, part) for share, part in mixture if isinstance(part, Product)]
+    for share, part in mixture:
+        if isinstance(part, Blocks):
+            each = tuple(_split(block, students // 2, rng) for block in part.mixtures)
+            others.append((share, Blocks(part.groups, each)))
+    return [*own, *others]
 
 
 def _refitted(component: Component, u: Array, belongs: Array) -> Component:
+    if isinstance(component, Blocks):
+        pairs = zip(component.groups, component.mixtures, strict=True)
+        return Blocks(component.groups, tuple(_stepped(m, u[:, g], belongs) for g, m in pairs))
     # Many copies of a few heavy points would shrink a component onto them.
     effective = belongs.sum() ** 2 / max(belongs @ belongs, belongs.sum(), 1)
     if isinstance(component, Product) or effective < _POINTS_PER_COORDINATE * u.shape[1]:

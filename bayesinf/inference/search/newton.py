@@ -28,6 +28,8 @@ _SETTLED, _MOST_IDLE = 3.0, 30
 _FLATTEST = 1e-4
 # A climber that gains nothing where Newton predicts more than this has far too wide a basis.
 _ABSURD_GAIN = 1e6
+# A Hessian still holds after a step whose gain it has predicted to within this much, in ln.
+_MISPREDICTION = 0.1
 
 
 class Summit(NamedTuple):
@@ -99,17 +101,19 @@ def ascend(
         new, change = _rewhiten(space, u[active], here, basis[active], rest)
         tried, found = _step(space, u[active], here, new, rest, tolerance, iteration)
         gain = _usable(found) - here.raw
-        better = gain > 0
+        better, predicted = gain > 0, _predicted_gain(here.gradient, new, rest)
         for state, value in zip((u, x, height, gradient), (tried, *found), strict=True):
             state[active[better]] = value[better]
         # A straight slope has no curvature, so the basis widens until every step overshoots.
-        if (lost := ~better & (_predicted_gain(here.gradient, new, rest) > _ABSURD_GAIN)).any():
+        if (lost := ~better & (predicted > _ABSURD_GAIN)).any():
             new[lost] /= np.fmax(np.abs(here.gradient[lost, None] @ new[lost]), 1)
             change[lost] = np.inf
         basis[active] = new
         promise[active] = _predicted_gain(gradient[active], new, rest)
         least = tolerance + 1e-12 * np.abs(height[active])
-        stalled = (gain < np.fmin(least, 1e-3)) | (promise[active] < least)
+        # A step into a flat tail also ends with a small slope, by a Hessian that no longer holds.
+        was_quadratic = np.abs(gain - predicted) < _MISPREDICTION + least
+        stalled = (gain < np.fmin(least, 1e-3)) | ((promise[active] < least) & was_quadratic)
         idle[active] = np.where(stalled, idle[active] + 1, 0)
         active = active[~stalled | ((change > _SETTLED) & (idle[active] < _MOST_IDLE))]
     arrived = np.ones(len(u), bool)
