@@ -28,12 +28,10 @@ def largest_terms(terms: Array) -> Array:
 def with_rare_terms(error: Array, largest: Array, total: Array) -> Array:
     """The error of a sum of positive terms, of which the `largest_terms` may be much.
 
-    Then a larger one may yet be undrawn, and the batches would not scatter for it. What they have
-    in common is only as uncertain as a count, and what they have beyond that is wholly uncertain.
+    Then a larger one may yet be undrawn, and the batches would not scatter for it.
     """
-    least, most = largest.min(0), largest.max(0)
-    rare = np.sqrt(len(largest)) * least + (largest - least).sum(0)
-    return np.hypot(np.maximum(error, most), rare * (most > _RARE_TERM * total))
+    error = np.maximum(error, largest.max(0))
+    return np.hypot(error, largest.sum(0) * (largest.max(0) > _RARE_TERM * total))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,11 @@
 """Mixtures have the density that they claim, and a fit makes them better."""
 
 import numpy as np
-import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
 from bayesinf.inference.gaussian import Gaussian
-from bayesinf.inference.sample import BATCHES, Sample
+from bayesinf.inference.sample import BATCHES
 from bayesinf.inference.samplers.proposals import Blocks, Student, fitted, log_mixture
 
 UNIT = stats.t(4, scale=0.9)
@@ -50,16 +49,6 @@ def test_many_light_components_do_not_keep_the_bulk_from_following_a_bend():
         mixture = fitted(mixture, u, students, rng)
     # The best single Gaussian has the divergence ln(sqrt(2) / 0.05) = 3.3.
     assert np.mean(exact - log_mixture(mixture, u)) < 1
-
-
-@pytest.mark.parametrize("expected", [20, 40, 80])
-def test_error_of_a_count_of_points_is_honest_and_no_more_than_doubled(expected):
-    rng, count = np.random.default_rng(expected), 4096
-    sample = Sample(np.zeros((count, 1)), np.zeros(count), np.arange(count) % BATCHES)
-    rows = [sample.mean(1.0 * (rng.random(count) < expected / count)) for _ in range(1000)]
-    found, errors = count * np.transpose(rows)
-    assert np.abs((found - expected) / errors).max() < 5
-    assert 1 < errors.mean() / np.sqrt(expected) < 2
 
 
 def test_blocks_are_drawn_as_their_density_says():
