@@ -13,6 +13,9 @@ BATCHES = 32
 _EDGE_TERMS = 2.5
 # A sum rests on rare terms if one of them is more than this share of it.
 _RARE_TERM = 0.01
+# A quantile's slope is taken over so many errors to each side. Within fewer, the few points of a
+# tail can crowd together by chance, and make the error far too small.
+_SLOPE_ERRORS = 4
 
 
 def batch_error(deviations: Array) -> Array:
@@ -111,11 +114,12 @@ class Ranked:
         end = np.searchsorted(self.levels, level)
         below = BATCHES * np.bincount(self.batch[:end], self.weights[:end], BATCHES)
         excess = below - below.mean() * self.shares
-        reach = max(0.1 * min(level, 1 - level), 2 * float(batch_error(excess)))
+        least = _SLOPE_ERRORS * float(batch_error(excess))
+        reach = max(0.1 * min(level, 1 - level), least)
         # The slope is taken on the narrowest reach that the error allows, since next to a gap
         # between two modes a wide one would see the gap.
         slopes = []
-        for step in reach, max(reach / 10, 2 * float(batch_error(excess))):
+        for step in reach, max(reach / 10, least):
             low, high = max(level - step, 0), min(level + step, 1)
             slopes.append((self.value_at(high) - self.value_at(low)) / (high - low))
         return -excess * (slopes[0] if slopes[0] < 2 * slopes[1] < 4 * slopes[0] else slopes[1])

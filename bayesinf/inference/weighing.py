@@ -47,6 +47,8 @@ _FIRST_ROUNDS = 3
 _EASY_STEPS = 10
 # A weighted sample aims at this many times the effective points that it must have.
 _MARGIN = 2
+# A sample that has stopped growing will do with so many times the error that it aimed at.
+_SLACK, _FINE_SLACK = 1.3, 2
 # With more peaks than this, a mixture in all the coordinates is not worth a try.
 _FEW_PEAKS = 8
 # Without witnesses, a toy's weighted sample must be at least this efficient.
@@ -111,7 +113,8 @@ def weigh(survey: Survey, ess: float, rng: np.random.Generator, quick: bool = Fa
 
 def _suffices(found: Weighted, goal: Goal) -> bool:
     # A limit in a flat stretch between modes stays uncertain however well the rest is known.
-    is_close = found.evidence.error < (2 if goal.is_fine else 1.3) * goal.evidence_error
+    slack = _FINE_SLACK if goal.is_fine else _SLACK
+    is_close = found.evidence.error < slack * goal.evidence_error
     return found.is_sound and is_close and found.ess >= goal.ess
 
 
@@ -170,7 +173,7 @@ def _with_brief_chains(survey: Survey, goal: Goal, rng: np.random.Generator) -> 
 
 def _by_mixture(survey: Survey, u: Array, goal: Goal, rng: np.random.Generator) -> Weighted | None:
     """A weighted sample that holds ever more coordinates, until its witnesses u are content."""
-    sound, everything = [], np.arange(survey.space.size)
+    sound, everything = list[Weighted](), np.arange(survey.space.size)
     is_plain = survey.landscape.weighty <= _FEW_PEAKS and survey.bend.depth <= STRAIGHT
     # The finer targets take many points, which cost far less if nothing has to be solved for.
     if goal.is_fine and is_plain:

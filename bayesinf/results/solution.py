@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from bayesinf.backend.compiling import compile_density
+from bayesinf.backend.density import Density
+from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.plan import Draws, Plan
 from bayesinf.errors import ConvergenceError, SpecError
 from bayesinf.fitting import earlier_fits, outside, refusals, stages
@@ -18,6 +21,7 @@ from bayesinf.inference.posterior import Posterior
 from bayesinf.inference.search.tails import Tail, march
 from bayesinf.inference.target import Priors, Space, Target, quietly
 from bayesinf.results import thinning, versions
+from bayesinf.spec.distributions.base import Distribution
 from bayesinf.spec.expressions.expression import Expression, as_expression
 from bayesinf.spec.expressions.graph import names, substitute
 from bayesinf.spec.expressions.quadrature import settled
@@ -59,6 +63,7 @@ class Solution:
     quantities: dict[bytes, Any] = field(default_factory=dict, init=False)
     _tails: dict[tuple[int, bool], Draws] = field(default_factory=dict, init=False)
     _compiled: list[Target] = field(default_factory=list, init=False)
+    _lender: list[tuple[Any, Model, Density]] = field(default_factory=list, init=False)
     _thinned: dict[int, Solution] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -100,6 +105,15 @@ class Solution:
         if not self._compiled:
             self._compiled.append(target_of(self.plan))
         return Space(self._compiled[0], self.posterior.frame)
+
+    def under(self, priors: Mapping[str, Distribution]) -> tuple[Model, Density]:
+        """The rewritten model and its density, with other priors. The last of them is kept."""
+        if all(prior == self.plan.model.parameters[name].prior for name, prior in priors.items()):
+            return self.plan.model, self.space().target.density
+        if not self._lender or self._lender[0][0] != priors:
+            plan = Plan(self.plan.plain.with_priors(priors), self.plan.choices)
+            self._lender[:] = [(priors, plan.model, compile_density(Blueprint.of(plan)))]
+        return self._lender[0][1:]
 
     def tail(self, position: int, upper: bool) -> Tail:
         """One far end of the posterior, which is marched along when it is first asked for."""

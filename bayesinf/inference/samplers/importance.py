@@ -42,6 +42,16 @@ _MOST_POINTS, _MOST_NUMBERS = 1 << 21, 30_000_000
 _FIRST_WORK, _FIRST_SOLVED_WORK = 4e7, 1e8
 # The numbers of Students that are tried in turn, for as long as the mixture is poor.
 _STUDENTS = 0, 4, 8, 16, 32
+# From this many on, a trial gets twice the points, since each Student is fitted to its own.
+_MANY_STUDENTS = 16
+# The most work of one sample, about twenty seconds. One that needs so many times more is not grown.
+_MOST_WORK, _OUT_OF_REACH = 2e10, 30
+# Growing a sample by up to this factor is cheaper than finding a better mixture.
+_FEW_TIMES = 8
+# In a mixture of many peaks, a point of this many times the typical weight shows a gap.
+_GAP = 20
+# So many gaps are looked at, and so many get a patch: in a mixture of many peaks, and in another.
+_MOST_GAPS, _RUGGED_PATCHES, _PLAIN_PATCHES = 200, 64, 8
 # A refitted mixture with fewer effective points than this is given up, if a trial is so much work.
 _HOPELESS, _DEAR_TRIAL = 10, 2e9
 # A mixture is fitted to so many resampled points, and to so many witnesses.
@@ -225,6 +235,15 @@ def most_points(integrand: Integrand, work: float) -> int:
     return integrand.space.target.affordable(work / integrand.cost, min(65_536, most), most)
 
 
+class _Trial(NamedTuple):
+    """The first points of one mixture, and how many it would need to meet the goal."""
+
+    needed: float
+    sequence: Sequence
+    found: Weighted
+    mixture: Mixture
+
+
 def weighted_sample(
     integrand: Integrand,
     mixture: Mixture,
@@ -238,30 +257,19 @@ def weighted_sample(
 
     The `fixed` components, for far tails and for the priors, are drawn from but never refitted.
     """
-    count, only_if_easy = first_count(integrand), effort is Effort.IF_EASY
-    most = max(most_points(integrand, 2e10), min(8 * int(goal.ess), 2 * _MOST_POINTS))
-    trials: list[tuple[float, Sequence, Weighted, Mixture]] = []
-    for students in _STUDENTS[: 2 if only_if_easy else None]:
-        if trials:
-            _, _, found, mixture = min(trials, key=lambda trial: trial[0])
-            mixture = adapted(mixture, found, witnesses, students, rng)
-        sequence = Sequence(integrand, [*mixture, *fixed], count * (1 + (students >= 16)), rng)
-        found = sequence.grow(witnesses)
-        trials.append((found.drawn * found.shortfall(goal), sequence, found, mixture))
-        is_good = found.is_sound and trials[-1][0] < (8 if goal.is_fine else 2) * max(
-            count, goal.ess
-        )
-        has_stalled = len(trials) > 2 and found.is_sound and trials[-1][0] > trials[-3][0] / 2
-        work = found.drawn * integrand.cost * integrand.space.target.density.work
-        is_hopeless = len(trials) > 1 and found.ess < _HOPELESS and work > _DEAR_TRIAL
-        if is_good or has_stalled or is_hopeless or not len(integrand.held):
-            break
-    (needed, sequence, found, mixture), patches = min(trials, key=lambda t: t[0]), _MOST_PATCHES
-    if (needed > 30 * most and not goal.is_fine) or (only_if_easy and needed > _EASY * count):
+    count, patches = first_count(integrand), _MOST_PATCHES
+    most = max(
+        most_points(integrand, _MOST_WORK), min(_FEW_TIMES * int(goal.ess), 2 * _MOST_POINTS)
+    )
+    needed, sequence, found, mixture = _best_trial(
+        integrand, mixture, fixed, witnesses, goal, rng, effort
+    )
+    is_out_of_reach = needed > _OUT_OF_REACH * most and not goal.is_fine
+    if is_out_of_reach or (effort is Effort.IF_EASY and needed > _EASY * count):
         return found
     while found.drawn < most and not _meets(found, goal, integrand):
         needed = found.drawn * found.shortfall(goal)
-        if not found.is_sound and needed > 8 * max(count, found.drawn):
+        if not found.is_sound and needed > _FEW_TIMES * max(count, found.drawn):
             if patches:
                 mixture, patches = adapted(mixture, found, witnesses, 0, rng), patches - 1
                 sequence = Sequence(integrand, [*mixture, *fixed], 2 * count, rng)
@@ -269,6 +277,36 @@ def weighted_sample(
                 break
         found = sequence.grow(witnesses)
     return found
+
+
+def _best_trial(
+    integrand: Integrand,
+    mixture: Mixture,
+    fixed: Mixture,
+    witnesses: Witnesses,
+    goal: Goal,
+    rng: np.random.Generator,
+    effort: Effort,
+) -> _Trial:
+    """Refit the best mixture so far with ever more Students, until that gains little."""
+    count, trials = first_count(integrand), list[_Trial]()
+    enough = (_FEW_TIMES if goal.is_fine else 2) * max(count, goal.ess)
+    for students in _STUDENTS[: 2 if effort is Effort.IF_EASY else None]:
+        if trials:
+            best = min(trials, key=lambda trial: trial.needed)
+            mixture = adapted(best.mixture, best.found, witnesses, students, rng)
+        points = 2 * count if students >= _MANY_STUDENTS else count
+        sequence = Sequence(integrand, [*mixture, *fixed], points, rng)
+        found = sequence.grow(witnesses)
+        needed = found.drawn * found.shortfall(goal)
+        trials.append(_Trial(needed, sequence, found, mixture))
+        has_stalled = len(trials) > 2 and needed > trials[-3].needed / 2
+        work = found.drawn * integrand.cost * integrand.space.target.density.work
+        is_hopeless = len(trials) > 1 and found.ess < _HOPELESS and work > _DEAR_TRIAL
+        is_done = found.is_sound and (needed < enough or has_stalled)
+        if is_done or is_hopeless or not len(integrand.held):
+            break
+    return min(trials, key=lambda trial: trial.needed)
 
 
 def _meets(found: Weighted, goal: Goal, integrand: Integrand) -> bool:
@@ -306,9 +344,8 @@ def adapted(
         values.append(rng.choice(witnesses.values, min(_FITTED_WITNESSES, len(witnesses.values))))
     mixture = proposals.fitted(mixture, np.concatenate(values), students, rng)
     is_rugged = sum(isinstance(part, Student) for _, part in mixture) > _STUDENTS[-1]
-    # A weight that is many times the typical one shows a gap, as an objecting witness does.
     shares = np.concatenate([found.doubts, found.sample.weights])
-    least = min(HEAVIEST, 20 / found.ess) if is_rugged else HEAVIEST
-    heaviest = np.argsort(-shares)[: min(200, (shares > least).sum())]
+    least = min(HEAVIEST, _GAP / found.ess) if is_rugged else HEAVIEST
+    heaviest = np.argsort(-shares)[: min(_MOST_GAPS, (shares > least).sum())]
     gaps = np.concatenate([witnesses.values, found.values])[heaviest]
-    return proposals.patched(mixture, gaps, 64 if is_rugged else 8)
+    return proposals.patched(mixture, gaps, _RUGGED_PATCHES if is_rugged else _PLAIN_PATCHES)

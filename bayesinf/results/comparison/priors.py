@@ -6,8 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesinf.backend.compiling import compile_density
-from bayesinf.compiler.blueprint import Blueprint
 from bayesinf.compiler.density import log_prior
 from bayesinf.compiler.plan import Plan
 from bayesinf.fitting.target import target_of
@@ -22,6 +20,9 @@ from bayesinf.spec.expressions.expression import Expression, apply
 from bayesinf.spec.expressions.graph import evaluate, names
 from bayesinf.spec.expressions.shaping import total
 from bayesinf.spec.model import Changes, Model, changes
+
+# The ratio of the priors is differenced in each coordinate. Past so many, a refit is cheaper.
+_MOST_INVOLVED = 50
 
 
 def with_priors(solution: Solution, priors: Changes, named: dict[str, Distribution]) -> Solution:
@@ -55,12 +56,13 @@ def resampled(
     if not _extends(old, new, changed):
         return None
     # The old machine code is borrowed, with bounds that hold both priors.
-    widened = {name: _widened(old, new, name) for name in changed}
-    is_wide = all(prior == old.model.parameters[name].prior for name, prior in widened.items())
-    lender = old if is_wide else Plan(old.plain.with_priors(widened), old.choices)
-    ratio = _log_priors(new.model, changed) - _log_priors(lender.model, changed)
+    with quietly():
+        lender, density = solution.under({name: _widened(old, new, name) for name in changed})
+    ratio = _log_priors(new.model, changed) - _log_priors(lender, changed)
     positions = np.concatenate([layout.positions[name].ravel() for name in changed])
     involved = [i for name in names(ratio) for i in layout.positions[name].ravel()]
+    if len(involved) > _MOST_INVOLVED:
+        return None
     lower, upper = new.bounds
     widths = np.subtract(*np.quantile(solution.posterior.few_draws(200), [0.84, 0.16], axis=0))
 
@@ -76,13 +78,8 @@ def resampled(
         return values[0], np.nan_to_num(gradient)
 
     with quietly():
-        if len(involved) > 50:
-            return None
         log_ratio = evaluate(
             log_prior(new.model, changed) - log_prior(old.model, changed), layout.split(x)
-        )
-        density = (
-            solution.space().target.density if is_wide else compile_density(Blueprint.of(lender))
         )
         target = replace(target_of(new, density=density), extra_term=prior_ratio)
         rng, ess = np.random.default_rng([solution.seed, 2]), max(solution.requested_ess, ESS)
@@ -99,7 +96,10 @@ def resampled(
 
 
 def _widened(old: Plan, new: Plan, name: str) -> Distribution:
-    """The old prior, out to the new bounds. A finite end stays finite, to keep its structure."""
+    """The old prior, out to the new bounds. A finite end stays finite, to keep its structure.
+
+    An upper end goes all the way, so that one density serves a whole list of priors.
+    """
     prior = old.model.parameters[name].prior
     if not isinstance(prior, Bounded):
         return prior
@@ -107,7 +107,7 @@ def _widened(old: Plan, new: Plan, name: str) -> Distribution:
     lowest = 1 / FARTHEST if prior.full_support[0] == 0 else -FARTHEST
     return prior.replace(
         lower=np.minimum(prior.lower, np.maximum(lower, lowest)),
-        upper=np.maximum(prior.upper, np.minimum(upper, FARTHEST)),
+        upper=np.where(prior.upper < upper, FARTHEST, prior.upper),
     )
 
 

@@ -56,12 +56,13 @@ def test_the_check_fails_when_a_mode_is_dropped():
         70238,
         70734,
         80314,
+        90067,
     ],
     ids=[
         *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
         *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
         *("climb beside a jump", "an offset beside a ridge", "edge of a range"),
-        *("tail along a ridge", "wall beside a jump", "branch without a peak"),
+        *("tail along a ridge", "wall beside a jump", "branch without a peak", "crowded tail"),
     ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
