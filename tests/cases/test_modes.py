@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from oracles import (
-    DB,
     Grid,
     assert_close,
 )
@@ -51,8 +50,8 @@ def test_ten_narrow_modes():
     for seed in range(20):
         fit = bi.fit(model, seed=seed)
         found = fit[np.sum((x - centres) ** 2, axis=1) < 0.3**2].mean
-        assert np.abs(found - weights).max() < 0.02
-        assert abs(fit.evidence().db + DB * np.log(400)) < 0.1
+        assert (np.abs(found - weights) < np.minimum(5 * found.mc_error, 0.02)).all()
+        assert_close(fit.evidence().log, -np.log(400), scale=1)
 
 
 def test_period_and_phase():

@@ -267,13 +267,14 @@ def weighted_sample(
     is_out_of_reach = needed > _OUT_OF_REACH * most and not goal.is_fine
     if is_out_of_reach or (effort is Effort.IF_EASY and needed > _EASY * count):
         return found
+    plain = goal._replace(is_fine=False)
     while found.drawn < most and not _meets(found, goal, integrand):
         needed = found.drawn * found.shortfall(goal)
         if not found.is_sound and needed > _FEW_TIMES * max(count, found.drawn):
             if patches:
                 mixture, patches = adapted(mixture, found, witnesses, 0, rng), patches - 1
                 sequence = Sequence(integrand, [*mixture, *fixed], 2 * count, rng)
-            elif effort is not Effort.LAST_RESORT or needed > most:
+            elif effort is not Effort.LAST_RESORT or found.drawn * found.shortfall(plain) > most:
                 break
         found = sequence.grow(witnesses)
     return found

@@ -251,6 +251,11 @@ class Landscape:
         each = target.affordable(2e6 * 4**turn / len(core), 2, 4 * 4 ** min(turn, 2))
         anew = order[afresh[order]]
         chosen = [order[:each], odd[:each], anew[:each], rng.permutation(anew)[:each]]
+        # Among several peaks, a narrow one has a small basin, whose points are none of the best.
+        if len(peaks) > 1 and len(self.searched) > 1:
+            points = np.concatenate([peaks.summit.u, u[order]])[:, self.searched]
+            tops = starts.above_their_neighbours(points) - len(peaks)
+            chosen.append(order[tops[tops >= 0][:each]])
         return u[np.unique(np.concatenate(chosen))]
 
 

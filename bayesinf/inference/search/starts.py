@@ -14,6 +14,8 @@ _DECADES = np.arange(-48, 48.1, 2 / 3)
 _SPREADS = 2.5, 2.5, 10, 45
 # A sweep is repeated if the last one gained more than this, in ln: the scales were far off.
 _GREAT_GAIN, _MOST_SWEEPS = 1e3, 3
+# With fewer neighbours than this, those of a point on a slope often all lie below it.
+_NEIGHBOURS = 8
 
 
 class Nowhere(Exception):
@@ -60,6 +62,18 @@ def merit(space: Space, found: Evaluation) -> Array:
     pull = np.log(space.slope(found.x)[..., improper]) + priors.power[improper] * size
     merits = found.log_density - (pull + 0.01 * np.abs(size)).sum(-1)
     return np.where(np.isfinite(merits), merits, -np.inf)
+
+
+def above_their_neighbours(points: Array) -> Array:
+    """Of points in falling order of height, the rows that have no higher one near them.
+
+    Each is likely to lie in a basin of its own (Törn and Viitanen's topographical search).
+    """
+    from scipy.spatial import KDTree
+
+    ranks = points.argsort(0).argsort(0)
+    nearest = KDTree(ranks).query(ranks, 1 + _NEIGHBOURS)[1]
+    return np.flatnonzero(nearest.min(1) == np.arange(len(points)))
 
 
 def _merit_at(space: Space, x: Array) -> Array:
