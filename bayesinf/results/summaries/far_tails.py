@@ -92,6 +92,22 @@ def unresolved_mass(sample: Sample, apart: Array) -> float:
     return float(sample.weights[rows] @ (apart[rows] > 0))
 
 
+def leaking_mass(sample: Sample, low: float, high: float) -> float:
+    """The mass that tails from outside may put into a region, if they fall exponentially.
+
+    Many light points inside, as of a rare hypothesis, say nothing of the tail of a heavy one.
+    """
+    mass = 0.0
+    for apart in low - sample.x[:, 0], sample.x[:, 0] - high:
+        if (outside := apart >= 0).sum() > _RESOLVED:
+            rows = np.flatnonzero(outside)[frontier(_rows(sample, outside), apart[outside])]
+            weights, start = sample.weights[rows], apart[rows].max()
+            if (moment := weights @ (start - apart[rows])) > 0:
+                with np.errstate(over="ignore"):
+                    mass += weights.sum() * np.exp(-start * weights.sum() / moment)
+    return float(mass)
+
+
 def with_region(
     quantity: Quantity, element: int, sample: Sample, low: float, high: float
 ) -> Sample | None:

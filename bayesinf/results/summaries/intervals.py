@@ -82,6 +82,13 @@ def element_quantile(quantity: Quantity, element: int, level: float) -> Pair:
     """A quantile of one element, and its error."""
     ranked = _covering(quantity, element, level)
     value, error = ranked.quantile(level)
+    is_far = min(level, 1 - level) < far_tails.FAR and not quantity.is_discrete
+    # A tail that has had a fit of its own is whole.
+    if is_far and (element, level) not in quantity.far_samples:
+        tail = (value, np.inf) if level > 0.5 else (-np.inf, value)
+        leak = far_tails.leaking_mass(far_tails.of_element(quantity, element), *tail)
+        further = level + np.sign(level - 0.5) * leak
+        error = max(error, abs(float(ranked.value_at(further)) - value))
     if quantity.circle:  # What may lie on the other side of the cut moves every quantile.
         levels = level + quantity.cuts[element].crossing * np.array([-1, 1])
         error += float(np.ptp(ranked.value_at(levels))) / 2

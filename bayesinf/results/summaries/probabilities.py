@@ -84,11 +84,13 @@ def _between(quantity: Quantity, element: int, low: float, high: float) -> Pair:
         )
         # One heavy point just outside may stand for more mass inside than all the light ones there.
         doubt = far_tails.unresolved_mass(sample, apart) if rarer < far_tails.FAR else 0.0
-        needs_more = is_affordable and (doubt or points < far_tails.FEW) and rarer < _RARE
+        leak = far_tails.leaking_mass(sample, *region)
+        is_vague = doubt or points < far_tails.FEW or leak > rarer / np.sqrt(far_tails.FEW)
+        needs_more = is_affordable and is_vague and rarer < _RARE
         if needs_more and (denser := far_tails.with_region(quantity, element, sample, *region)):
             sample = denser
         else:
-            doubts += doubt
+            doubts += max(doubt, leak)
     share, error = sample.mean(inside(sample).astype(float))
     if quantity.is_discrete and rarer == 0:  # No point is there, so batches show no error.
         doubts = sample.weights @ sample.weights

@@ -57,12 +57,14 @@ def test_the_check_fails_when_a_mode_is_dropped():
         70734,
         80314,
         90067,
+        100056,
     ],
     ids=[
         *("tail at an alias", "sliver", "alias", "moving volume", "undrawn mass"),
         *("rare hypothesis", "tail over minor peaks", "fringe between two knots"),
         *("climb beside a jump", "an offset beside a ridge", "edge of a range"),
         *("tail along a ridge", "wall beside a jump", "branch without a peak", "crowded tail"),
+        "rare hypothesis beside the tail of a common one",
     ],
 )
 def test_a_problem_that_needs_one_particular_guard(seed):
@@ -72,3 +74,9 @@ def test_a_problem_that_needs_one_particular_guard(seed):
 def test_a_level_plateau_does_not_make_the_sampler_panic(capfd):
     bi.fit(generate(60318).model, seed=60318)
     assert "panicked" not in capfd.readouterr().err
+
+
+def test_a_value_among_more_peaks_than_are_kept_states_an_honest_error():
+    outcome = check(100591)
+    assert not outcome.raised
+    assert not [comparison for comparison in outcome.comparisons if comparison.wrong]
