@@ -24,6 +24,8 @@ _GUESSED = 0.5
 _RARE = 1e-3
 # With more values than this that matter, the search may have had to leave some out.
 _MANY = 48
+# Up to this share of its peaks were met by chance, and can be lighter than those that it left out.
+_STRAYS = 0.1
 
 
 def probability(quantity: Quantity, above: Any, below: Any) -> Any:
@@ -64,9 +66,10 @@ def probabilities(quantity: Quantity) -> dict[float, Any]:
         quantity.shares[likeliest] = Estimate(top + shares[value] - share, error)
     # A probability that is still a guess can be far too low. Its error is therefore the least of
     # the guesses that were fitted. Where the search kept only the heaviest of very many peaks, it
-    # is at least the smallest known probability.
-    known = [p for p in quantity.shares.values() if p > _SMALLEST and not _is_guessed(p)]
-    bound = max(min(guessed, default=0), min(known) if len(known) > _MANY else 0, _SMALLEST)
+    # is at least the probability of a light one that it kept.
+    known = [p for p in shares.values() if p > _SMALLEST and not _is_guessed(p)]
+    lightest = np.quantile(known, _STRAYS) if len(known) > _MANY else 0
+    bound = max(min(guessed, default=0), lightest, _SMALLEST)
     has_many = len(shares) > hypotheses.MOST_FITTED
     for value, p in quantity.shares.items():
         if prior.probabilities[value] > 0 and (_is_guessed(p) or (has_many and p < _SMALLEST)):
