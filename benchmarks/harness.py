@@ -25,7 +25,7 @@ def timed(contestant, *arguments, cold=False, cap=None):
     with XLA's defaults, and without its fusions and threads.
     """
     first = _timed(contestant, arguments, cold, cap, {})
-    if not first.get("uses JAX") or first.get("capped"):
+    if not first.get("uses JAX"):
         return first
     second = _timed(contestant, arguments, cold, cap, {"XLA_FLAGS": PLAIN_XLA})
     return min(first, second, key=lambda result: result["process"])
@@ -149,4 +149,5 @@ def import_numpyro():
 
     numpyro.set_host_device_count(2)
     numpyro.enable_x64()
+    report({})  # A run that is stopped must still tell that it uses JAX.
     return numpyro

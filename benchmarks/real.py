@@ -11,7 +11,7 @@ import real_problems
 from harness import ESS, MOST_ESS, import_numpyro, precision_of, row, timed
 
 # A peer that has not finished after so many seconds is stopped.
-CAP = 100
+CAP = 120
 # A peer is right if its median lies within so many of our sigmas, and its ln Z within this of ours.
 SIGMAS, LOG_EVIDENCE = 0.3, 0.5
 
