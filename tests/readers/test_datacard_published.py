@@ -76,7 +76,7 @@ def test_two_strengths(read):
     [(COUNT, 2.229, 0.015), (HTT, 2.774, 0.008), (MSSM + "shapeInterp.txt", 1.74, 0.03)],
 )
 def test_credible_limits(read, card, theirs, error):
-    limit = bi.fit(read(card), seed=1)["r"].upper_limit()
+    limit = bi.fit(read(card), seed=1, ess=3000)["r"].upper_limit()
     assert limit.mc_error < 0.02 * theirs
     assert abs(limit - theirs) < 3 * np.hypot(error, limit.mc_error)
     if card == COUNT:
