@@ -110,10 +110,13 @@ class Solution:
         """The rewritten model and its density, with other priors. The last of them is kept."""
         if all(prior == self.plan.model.parameters[name].prior for name, prior in priors.items()):
             return self.plan.model, self.space().target.density
-        if not self._lender or self._lender[0][0] != priors:
-            plan = Plan(self.plan.plain.with_priors(priors), self.plan.choices)
-            self._lender[:] = [(priors, plan.model, compile_density(Blueprint.of(plan)))]
-        return self._lender[0][1:]
+        for kept, model, density in self._lender:
+            if kept == priors:
+                return model, density
+        plan = Plan(self.plan.plain.with_priors(priors), self.plan.choices)
+        density = compile_density(Blueprint.of(plan))
+        self._lender[:] = [(priors, plan.model, density)]
+        return plan.model, density
 
     def tail(self, position: int, upper: bool) -> Tail:
         """One far end of the posterior, which is marched along when it is first asked for."""
